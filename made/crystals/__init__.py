@@ -1,0 +1,1 @@
+"""Crystals: the value type, reading from files, geometry, chemical validity and identity."""

@@ -1,0 +1,180 @@
+"""The immutable crystal that the rest of the package passes around, and the checks on the way in."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.data import atomic_numbers, chemical_symbols
+from pymatgen.core import DummySpecies, IStructure, Lattice, Structure
+
+from made.crystals import geometry
+from made.errors import MadeError
+
+MAX_ATOMS_PER_CELL = 2000
+MAX_COORDINATE = 1e6  # Å or cells; beyond it rounding eats the geometry
+MIN_CELL_FLATNESS = 1e-6  # volume over the product of the edge lengths
+
+
+class InvalidStructure(MadeError):
+    """Not an ordered, three-dimensionally periodic crystal of real elements."""
+
+
+def formula_text(amounts: Mapping[str, int]) -> str:
+    """{'Sn': 1, 'Mg': 2} as 'Mg2Sn': alphabetical, so that equal formulas are equal text."""
+    return "".join(f"{symbol}{count if count > 1 else ''}" for symbol, count in sorted(amounts.items()) if count)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Crystal:
+    """A periodic cell that cannot be altered. `structure` and `atoms` give fresh copies to work on."""
+
+    numbers: np.ndarray
+    cell: np.ndarray  # rows are lattice vectors, Å
+    fractions: np.ndarray
+
+    def __post_init__(self) -> None:
+        for name, dtype in (("numbers", np.int64), ("cell", np.float64), ("fractions", np.float64)):
+            object.__setattr__(self, name, read_only(np.array(getattr(self, name), dtype, order="C")))
+        _check_size(len(self.numbers))
+        if self.cell.shape != (3, 3) or self.fractions.shape != (len(self.numbers), 3):
+            raise InvalidStructure("it needs a 3 x 3 cell and three coordinates for each atom")
+        if self.numbers.min() < 1 or self.numbers.max() >= len(chemical_symbols):
+            raise InvalidStructure("a site holds something that is not a chemical element")
+        _check_cell(self.cell)
+        if not (abs(self.fractions) < MAX_COORDINATE).all():
+            raise InvalidStructure("a coordinate is not finite, or is absurdly large")
+
+    @classmethod
+    def of(cls, structure: object) -> "Crystal":
+        """From a pymatgen Structure or an ASE Atoms. Oxidation states, isotopes and site data are dropped."""
+        if isinstance(structure, Crystal):
+            return structure
+        if isinstance(structure, Atoms):
+            return cls._of_atoms(structure)
+        if isinstance(structure, IStructure):
+            return cls._of_structure(structure)
+        raise InvalidStructure(f"expected a pymatgen Structure or an ASE Atoms, got {type(structure).__name__}")
+
+    @classmethod
+    def _of_atoms(cls, atoms: Any) -> "Crystal":
+        _check_periodic(atoms.pbc)
+        for site in atoms.info.get("occupancy", {}).values():
+            _check_occupancy(site)
+        return cls.from_positions(atoms.numbers, atoms.cell.array, atoms.positions)
+
+    @classmethod
+    def _of_structure(cls, structure: Any) -> "Crystal":
+        _check_periodic(structure.lattice.pbc)
+        _check_size(len(structure))
+        for site in structure:
+            _check_occupancy(site.species)
+            if isinstance(site.specie, DummySpecies):
+                raise InvalidStructure(f"{site.specie} is not a chemical element")
+        return cls(np.array([site.specie.Z for site in structure]), structure.lattice.matrix, structure.frac_coords)
+
+    @classmethod
+    def from_positions(cls, numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray) -> "Crystal":
+        _check_cell(cell)
+        return cls(numbers, cell, positions @ np.linalg.inv(cell))
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Crystal":
+        return cls(np.array([atomic_numbers[symbol] for symbol in data["species"]]), data["cell"], data["fractions"])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"species": self.symbols, "cell": self.cell.tolist(), "fractions": self.fractions.tolist()}
+
+    @property
+    def structure(self) -> Structure:
+        return Structure(Lattice(self.cell.copy()), self.symbols, self.fractions.copy())
+
+    @property
+    def atoms(self) -> Atoms:
+        return Atoms(numbers=self.numbers, cell=self.cell, positions=self.positions, pbc=True)
+
+    @property
+    def positions(self) -> np.ndarray:
+        return self.fractions @ self.cell
+
+    @property
+    def symbols(self) -> list[str]:
+        return [chemical_symbols[number] for number in self.numbers]
+
+    @property
+    def amounts(self) -> dict[str, int]:
+        """Atoms of each element in the cell."""
+        return dict(Counter(self.symbols))
+
+    @cached_property
+    def formula(self) -> str:
+        """Of the whole cell: Mg4Sn2 is not Mg2Sn."""
+        return formula_text(self.amounts)
+
+    @cached_property
+    def reduced_formula(self) -> str:
+        amounts = self.amounts
+        divisor = math.gcd(*amounts.values())
+        return formula_text({symbol: count // divisor for symbol, count in amounts.items()})
+
+    @property
+    def volume_per_atom(self) -> float:
+        """Å³"""
+        return geometry.volume(self.cell) / len(self)
+
+    @cached_property
+    def key(self) -> str:
+        """A hash of the exact numbers. Whether two cells are the same *material* is a question for `identity`."""
+        return hashlib.sha256(self.numbers.tobytes() + self.cell.tobytes() + self.fractions.tobytes()).hexdigest()[:24]
+
+    def counts(self, elements: Sequence[str]) -> np.ndarray:
+        """Atoms of each of `elements`, in that order."""
+        return np.bincount(self.numbers, minlength=len(chemical_symbols))[[atomic_numbers[e] for e in elements]]
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Crystal) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Crystal, (self.numbers, self.cell, self.fractions)  # copies stay read-only
+
+    def __repr__(self) -> str:
+        return f"<Crystal {self.formula}, {self.volume_per_atom:.1f} Å³/atom>"
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def _check_size(atoms: int) -> None:
+    if not 0 < atoms <= MAX_ATOMS_PER_CELL:
+        raise InvalidStructure(f"it has {atoms} atoms; a cell holds 1 to {MAX_ATOMS_PER_CELL}")
+
+
+def _check_cell(cell: np.ndarray) -> None:
+    if not (abs(cell) < MAX_COORDINATE).all():
+        raise InvalidStructure("the cell is not finite, or is absurdly large")
+    if geometry.volume(cell) <= max(MIN_CELL_FLATNESS * np.linalg.norm(cell, axis=1).prod(), 1e-12):
+        raise InvalidStructure("the cell has no volume")
+
+
+def _check_periodic(pbc: Sequence[bool]) -> None:
+    if not all(pbc):
+        raise InvalidStructure('it is not periodic in all three directions; give it a cell and pbc="T T T"')
+
+
+def _check_occupancy(site: Mapping[Any, float]) -> None:
+    if len(site) != 1 or abs(sum(site.values()) - 1) > 1e-3:
+        shares = ", ".join(f"{species} {share:g}" for species, share in site.items())
+        raise InvalidStructure(f"a site is partly occupied ({shares}); choose an ordered cell")

@@ -1,0 +1,30 @@
+"""The error that users are meant to read, and help with wording it."""
+
+import difflib
+from collections.abc import Iterable
+
+MOST_CHOICES_LISTED = 16
+
+
+class MadeError(ValueError):
+    """Bad input or set-up. The message names the cause and the remedy; the command line prints it alone."""
+
+
+def unknown_name(kind: str, name: object, choices: Iterable[str], remedy: str = "") -> MadeError:
+    """The error for a mistyped name: it offers the near names, or all of them when they are few."""
+    by_lowercase = {choice.lower(): choice for choice in sorted(choices)}
+    near = difflib.get_close_matches(str(name).lower(), by_lowercase, n=3, cutoff=0.5)
+    hint = ""
+    if near:
+        hint = f"Did you mean {' or '.join(repr(by_lowercase[match]) for match in near)}?"
+    elif 0 < len(by_lowercase) <= MOST_CHOICES_LISTED:
+        hint = f"Choose from: {', '.join(by_lowercase.values())}."
+    return MadeError(" ".join(filter(None, [f"Unknown {kind} {name!r}.", hint, remedy])))
+
+
+def describe(error: BaseException) -> str:
+    """One bounded line about an exception, fit for a record or a message."""
+    text = " ".join(str(error).split())
+    if not isinstance(error, MadeError):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    return text[:600]

@@ -1,0 +1,49 @@
+"""Relaxations kept on disk, one file each, so that runs and workers share them without locks."""
+
+import json
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from made.crystals.crystal import Crystal
+from made.oracles import meter
+from made.oracles.evaluation import Evaluation, Status
+from made.oracles.oracle import Oracle
+from made.progress import progress
+from made.storage import atomic_write, cache_folder, digest
+
+
+def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) -> list[Evaluation]:
+    """The oracle's answer for each crystal, in order, from the cache where it is there."""
+    answers: dict[Crystal, Evaluation] = {}
+    distinct = list(set(crystals))
+    random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
+    with progress(description, len(distinct)) as update:
+        for crystal in distinct:
+            answers[crystal] = evaluate_cached(oracle, crystal)
+            update(len(answers))
+    return [answers[crystal] for crystal in crystals]
+
+
+def evaluate_cached(oracle: Oracle, crystal: Crystal) -> Evaluation:
+    if found := lookup(oracle, crystal):
+        return meter.charge(found)
+    evaluation, path = oracle.evaluate(crystal), _path(oracle, crystal)
+    if path and evaluation.status != Status.ERROR:  # an error may not happen next time
+        with atomic_write(path) as file:
+            file.write(json.dumps(evaluation.to_json()).encode())
+    return evaluation
+
+
+def lookup(oracle: Oracle, crystal: Crystal) -> Evaluation | None:
+    path = _path(oracle, crystal)
+    try:
+        return Evaluation.from_json(json.loads(path.read_bytes())) if path else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None  # absent or damaged: either way it is computed again
+
+
+def _path(oracle: Oracle, crystal: Crystal) -> Path | None:
+    if oracle.identity is None:
+        return None
+    return cache_folder("relaxations", digest(oracle.identity), crystal.key[:2]) / f"{crystal.key}.json"

@@ -1,0 +1,1 @@
+"""A compiled CPU engine for the SevenNet checkpoints. docs/engine.md explains how it works."""

@@ -1,0 +1,66 @@
+"""The one thing an oracle needs from a model, and the bridges to and from ASE calculators."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import Calculator, all_changes
+from ase.data import chemical_symbols
+from ase.stress import full_3x3_to_voigt_6_stress
+
+from made.crystals.crystal import Crystal
+from made.errors import MadeError
+
+Compute = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+"""(atomic numbers, cell, positions) to energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
+
+
+@dataclass(frozen=True)
+class Potential:
+    start: Callable[[], Compute]  # called once per relaxation, so that none can depend on the one before
+    calculator: Callable[[], Any]
+    elements: frozenset[str] | None  # None when the model does not say
+    identity: dict[str, Any] | None  # all that decides its numbers; None when that cannot be known
+
+    @classmethod
+    def of_calculator(
+        cls, calculator: Any, elements: frozenset[str] | None, identity: dict[str, Any] | None, stress: bool
+    ) -> "Potential":
+        def compute(numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray) -> Any:
+            atoms = Atoms(numbers=numbers, cell=cell, positions=positions, pbc=True, calculator=calculator)
+            # Stress first: most calculators then have the rest already.
+            tensor = atoms.get_stress(voigt=False) if stress else np.zeros((3, 3))
+            forces = atoms.get_forces()
+            return float(atoms.get_potential_energy()), forces, tensor
+
+        def start() -> Compute:
+            # Forgetting the last atoms makes it rebuild neighbour lists, whose order shows in the last digits.
+            calculator.atoms, calculator.results = None, {}
+            return compute
+
+        return cls(start, lambda: calculator, elements, identity)
+
+
+class PotentialCalculator(Calculator):
+    """A `Compute` function as an ASE calculator."""
+
+    implemented_properties = ("energy", "free_energy", "forces", "stress")
+
+    def __init__(self, compute: Compute, elements: frozenset[str]) -> None:
+        super().__init__()
+        self._compute, self._elements = compute, elements
+
+    def calculate(self, atoms: Any = None, properties: Any = None, system_changes: Any = all_changes) -> None:
+        super().calculate(atoms, properties, system_changes)
+        crystal = Crystal.of(self.atoms)
+        if foreign := set(crystal.symbols) - self._elements:
+            raise MadeError(f"This model was not trained on {', '.join(sorted(foreign))}.")
+        energy, forces, stress = self._compute(crystal.numbers, crystal.cell, crystal.positions)
+        stress = full_3x3_to_voigt_6_stress(stress)
+        self.results = {"energy": energy, "free_energy": energy, "forces": forces, "stress": stress}
+
+
+def symbols_of(numbers: Any) -> frozenset[str]:
+    return frozenset(chemical_symbols[number] for number in numbers)

@@ -1,0 +1,32 @@
+"""The settings of an oracle. docs/oracles.md gives the reasons for the defaults."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat
+
+from made.settings import Settings
+
+
+class OracleSettings(Settings):
+    # The potential: one of the built-in models, or any ASE calculator.
+    model: Literal["sevennet-0", "sevennet-l3i5", "emt", "orb-v3", "mace-mp-0", "chgnet"] | None = None
+    engine: Literal["auto", "fast", "stock"] = "auto"
+    device: str = "auto"
+    weights: str | None = None
+    calculator: str | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    elements: list[str] | None = None
+
+    # Relaxation
+    fmax: PositiveFloat = 0.02  # eV/Å
+    max_steps: NonNegativeInt = 500
+    relax_cell: bool = True
+    separate_overlaps: bool = False
+    timeout_seconds: PositiveFloat | None = None
+
+    # Guards
+    min_distance: float = Field(default=0.5, ge=0.1)  # Å, at every step
+    min_contact_ratio: float = Field(default=0.5, ge=0)  # of two covalent radii, at the end
+    min_volume_per_atom: float = Field(default=2.0, ge=0.1)  # Å³, at every step
+    max_volume_per_atom: PositiveFloat = 1000.0  # Å³, at the end
+    min_energy_per_atom: float | None = None  # eV, at every step

@@ -1,0 +1,91 @@
+"""SevenNet-0 and SevenNet-l3i5, from the checkpoints inside the `sevenn` package."""
+
+import functools
+import importlib.metadata
+import importlib.util
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from made.errors import MadeError
+from made.oracles import torch_models
+from made.oracles.engine.network import Network
+from made.oracles.potential import Potential, PotentialCalculator, symbols_of
+from made.oracles.settings import OracleSettings
+from made.progress import notice
+from made.storage import atomic_write, cache_folder, file_hash
+
+ENGINE_VERSION = 1  # raise it when the exported arrays or the engine's numbers change
+CHECKPOINTS = {
+    "sevennet-0": (
+        "SevenNet_0__11Jul2024/checkpoint_sevennet_0.pth",
+        "7052cb42b7b3be42b40b97fa0d21077a48c54b5548948fc4dcf346629f813c36",
+    ),
+    "sevennet-l3i5": (
+        "SevenNet_l3i5/checkpoint_l3i5.pth",
+        "a7ff190d41efe5b8317a03d20a468e4036a1a3e64e0b14fdbab64ac3f4bfc09d",
+    ),
+}
+
+
+def load(settings: OracleSettings) -> Potential:
+    model = str(settings.model)
+    identity = {"model": model, "weights_sha256": CHECKPOINTS[model][1], "precision": "float32"}
+    on_cpu = settings.device in {"auto", "cpu"}
+    if settings.engine == "fast" and not on_cpu:
+        raise MadeError(f"oracle.engine=fast runs on the CPU. For oracle.device={settings.device}, use engine=stock.")
+    if settings.engine != "stock" and on_cpu:
+        network = _network(model)
+        elements = symbols_of(network.atomic_numbers)
+        identity["engine"] = f"fast {ENGINE_VERSION}"
+        return Potential(lambda: network, lambda: PotentialCalculator(network, elements), elements, identity)
+
+    device = torch_models.choose_device(settings.device)
+    calculator = stock_calculator(model, device)
+    identity |= {"engine": f"sevenn {importlib.metadata.version('sevenn')}", "device": device.partition(":")[0]}
+    return Potential.of_calculator(calculator, symbols_of(calculator.type_map), identity, stress=True)
+
+
+def stock_calculator(model: str, device: str = "cpu") -> Any:
+    """SevenNet's own ASE calculator."""
+    path = _verified_checkpoint(model)
+    with warnings.catch_warnings(), torch_models.TorchState.for_precision("float32").applied():
+        warnings.simplefilter("ignore")  # about GPU kernels and TorchScript, neither of which is ours to fix
+        torch_models.import_e3nn()
+        from sevenn.calculator import SevenNetCalculator
+
+        return torch_models.isolated(SevenNetCalculator(str(path), device=device))
+
+
+def _verified_checkpoint(model: str) -> Path:
+    """A checkpoint is a pickle, so it is opened only if it has the published bytes."""
+    package = importlib.util.find_spec("sevenn")
+    relative_path, sha256 = CHECKPOINTS[model]
+    path = Path(package.origin).parent / "pretrained_potentials" / relative_path if package and package.origin else None
+    if path is None or not path.is_file() or file_hash(path) != sha256:
+        raise MadeError(
+            f"The {model} weights in the sevenn package are missing or altered. "
+            "Run `pip install --force-reinstall --no-deps sevenn`."
+        )
+    return path
+
+
+@functools.cache
+def _network(model: str) -> Network:
+    """The engine's arrays are cached on disk, so only the very first load imports torch."""
+    path = cache_folder("engine") / f"{model}-{CHECKPOINTS[model][1][:12]}-v{ENGINE_VERSION}.npz"
+    try:
+        with np.load(path) as arrays:
+            return Network(dict(arrays))
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+        notice(f"Preparing the engine for {model}. This happens once.")
+    calculator = stock_calculator(model)
+    from made.oracles.engine.export import export
+
+    weights: dict[str, Any] = export(calculator.model)
+    with atomic_write(path) as file:
+        np.savez(file, **weights)
+    return Network(weights)

@@ -1,0 +1,50 @@
+"""Typed settings, whose errors name the key and offer the near ones."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import pydantic
+
+from made.errors import MadeError, unknown_name
+
+
+class Settings(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Check `values`. `prefix` is how the user reaches them, as in 'oracle.'."""
+        for key, value in values.items():
+            if key not in cls.model_fields:
+                raise unknown_key(key, cls.model_fields, prefix)
+            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                raise MadeError(f"{prefix}{key}={value} is not valid: this key does not take true or false.")
+        try:
+            return cls.model_validate(dict(values))
+        except pydantic.ValidationError as error:
+            raise invalid_value(error, prefix) from None
+
+
+def unknown_key(key: object, keys: Iterable[str], prefix: str = "") -> MadeError:
+    return unknown_name("key", f"{prefix}{key}", (prefix + known for known in keys))
+
+
+def invalid_value(error: pydantic.ValidationError, prefix: str) -> MadeError:
+    first = error.errors()[0]
+    key = prefix + ".".join(map(str, first["loc"][:1]))
+    if first["type"].startswith("missing"):
+        return MadeError(f"{key} is missing. Give it a value.")
+    problem = first["msg"].replace("Input", "it", 1).removeprefix("Value error, ")
+    return MadeError(f"{key}={first['input']!r} is not valid: {problem}.")
+
+
+def without_secrets(value: Any) -> Any:
+    """A copy fit for a record: anything under a key that sounds like a credential is masked."""
+    if isinstance(value, Mapping):
+        return {key: "***" if _is_secret(str(key)) else without_secrets(item) for key, item in value.items()}
+    return [without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _is_secret(key: str) -> bool:
+    last_word = key.lower().replace("-", "_").rpartition("_")[2]
+    return last_word in {"key", "apikey", "token", "secret", "password", "credentials", "authorization"}

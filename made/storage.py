@@ -1,0 +1,46 @@
+"""The cache folder, content hashes, and writes that a kill cannot leave half done."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import platformdirs
+
+from made.errors import MadeError
+
+
+def cache_folder(*parts: str) -> Path:
+    """A folder under `$MADE_CACHE`, or else under the user's cache folder. It is created if need be."""
+    folder = Path(os.environ.get("MADE_CACHE") or platformdirs.user_cache_dir("made")).expanduser().joinpath(*parts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise MadeError(f"Cannot create {folder}: {error.strerror}. Set MADE_CACHE to a writable folder.") from error
+    return folder
+
+
+def digest(value: object) -> str:
+    """A short, stable hash of anything JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def file_hash(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Write under a temporary name, then rename: readers see the whole file or none of it."""
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
+    try:
+        with temporary.open("wb") as file:
+            yield file
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
