@@ -31,6 +31,8 @@ def unknown_key(key: object, keys: Iterable[str], prefix: str = "") -> MadeError
 
 def invalid_value(error: pydantic.ValidationError, prefix: str) -> MadeError:
     first = error.errors()[0]
+    if isinstance(cause := first.get("ctx", {}).get("error"), MadeError):
+        return cause
     key = prefix + ".".join(map(str, first["loc"][:1]))
     if first["type"].startswith("missing"):
         return MadeError(f"{key} is missing. Give it a value.")

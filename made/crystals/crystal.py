@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.data import atomic_numbers, chemical_symbols
+from ase.geometry import cellpar_to_cell
 from pymatgen.core import DummySpecies, IStructure, Lattice, Structure
 
 from made.crystals import geometry
@@ -46,7 +47,7 @@ class Crystal:
             raise InvalidStructure("it needs a 3 x 3 cell and three coordinates for each atom")
         if self.numbers.min() < 1 or self.numbers.max() >= len(chemical_symbols):
             raise InvalidStructure("a site holds something that is not a chemical element")
-        _check_cell(self.cell)
+        check_cell(self.cell)
         if not (abs(self.fractions) < MAX_COORDINATE).all():
             raise InvalidStructure("a coordinate is not finite, or is absurdly large")
 
@@ -65,7 +66,7 @@ class Crystal:
     def _of_atoms(cls, atoms: Any) -> "Crystal":
         _check_periodic(atoms.pbc)
         for site in atoms.info.get("occupancy", {}).values():
-            _check_occupancy(site)
+            check_occupancy(site)
         return cls.from_positions(atoms.numbers, atoms.cell.array, atoms.positions)
 
     @classmethod
@@ -73,14 +74,14 @@ class Crystal:
         _check_periodic(structure.lattice.pbc)
         _check_size(len(structure))
         for site in structure:
-            _check_occupancy(site.species)
+            check_occupancy(site.species)
             if isinstance(site.specie, DummySpecies):
                 raise InvalidStructure(f"{site.specie} is not a chemical element")
         return cls(np.array([site.specie.Z for site in structure]), structure.lattice.matrix, structure.frac_coords)
 
     @classmethod
     def from_positions(cls, numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray) -> "Crystal":
-        _check_cell(cell)
+        check_cell(cell)
         return cls(numbers, cell, positions @ np.linalg.inv(cell))
 
     @classmethod
@@ -152,6 +153,15 @@ class Crystal:
         return f"<Crystal {self.formula}, {self.volume_per_atom:.1f} Å³/atom>"
 
 
+def cell_from_parameters(parameters: Any) -> np.ndarray:
+    """From a, b, c (Å) and α, β, γ (degrees)."""
+    try:
+        with np.errstate(all="ignore"):
+            return cellpar_to_cell(parameters)
+    except (AssertionError, ValueError, ZeroDivisionError):
+        raise InvalidStructure("the cell has no volume: no lattice has these angles") from None
+
+
 def read_only(array: np.ndarray) -> np.ndarray:
     array.flags.writeable = False
     return array
@@ -162,7 +172,7 @@ def _check_size(atoms: int) -> None:
         raise InvalidStructure(f"it has {atoms} atoms; a cell holds 1 to {MAX_ATOMS_PER_CELL}")
 
 
-def _check_cell(cell: np.ndarray) -> None:
+def check_cell(cell: np.ndarray) -> None:
     if not (abs(cell) < MAX_COORDINATE).all():
         raise InvalidStructure("the cell is not finite, or is absurdly large")
     if geometry.volume(cell) <= max(MIN_CELL_FLATNESS * np.linalg.norm(cell, axis=1).prod(), 1e-12):
@@ -174,7 +184,7 @@ def _check_periodic(pbc: Sequence[bool]) -> None:
         raise InvalidStructure('it is not periodic in all three directions; give it a cell and pbc="T T T"')
 
 
-def _check_occupancy(site: Mapping[Any, float]) -> None:
+def check_occupancy(site: Mapping[Any, float]) -> None:
     if len(site) != 1 or abs(sum(site.values()) - 1) > 1e-3:
         shares = ", ".join(f"{species} {share:g}" for species, share in site.items())
         raise InvalidStructure(f"a site is partly occupied ({shares}); choose an ordered cell")

@@ -1,7 +1,7 @@
 """Oracles relax a structure and price it.
 
-    oracle = made.oracles.load("sevennet-0", fmax=0.05)
-    oracle.evaluate(structure).energy_per_atom
+oracle = made.oracles.load("sevennet-0", fmax=0.05)
+oracle.evaluate(structure).energy_per_atom
 """
 
 from made.oracles.evaluation import Evaluation, Status

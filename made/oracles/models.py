@@ -19,12 +19,13 @@ _MODELS = {
     "sevennet-0": ("made.oracles.sevennet:load", {"engine", "device"}),
     "sevennet-l3i5": ("made.oracles.sevennet:load", {"engine", "device"}),
     "emt": ("made.oracles.models:_emt", set()),
-    "orb-v3": ("made.oracles.extras:orb", {"device", "weights", "arguments"}),
-    "mace-mp-0": ("made.oracles.extras:mace", {"device", "weights", "arguments"}),
+    "orb-v3": ("made.oracles.extras:orb", {"device", "weights", "precision"}),
+    "mace-mp-0": ("made.oracles.extras:mace", {"device", "weights", "precision"}),
     "chgnet": ("made.oracles.extras:chgnet", {"device", "weights"}),
     None: ("made.oracles.models:_described_calculator", {"arguments"}),
 }
-POTENTIAL_KEYS = {"model", "calculator", "engine", "device", "weights", "arguments", "elements"}
+_LOADER_KEYS = {key for _, keys in _MODELS.values() for key in keys}
+POTENTIAL_KEYS = {"model", "calculator", "elements", *_LOADER_KEYS}
 
 
 def load_potential(settings: OracleSettings, calculator: Any = None) -> Potential:
@@ -35,9 +36,11 @@ def load_potential(settings: OracleSettings, calculator: Any = None) -> Potentia
         raise MadeError("An oracle needs one of `model` (a built-in) and `calculator` (an ASE calculator's class).")
     else:
         loader, keys = _MODELS[settings.model]
-        changed = settings.model_dump(include={"engine", "device", "weights", "arguments"} - keys, exclude_defaults=True)
+        changed = settings.model_dump(include=_LOADER_KEYS - keys, exclude_defaults=True)
         if changed:
-            raise MadeError(f"oracle.{min(changed)} does not apply to {settings.model or settings.calculator}. Drop it.")
+            raise MadeError(
+                f"oracle.{min(changed)} does not apply to {settings.model or settings.calculator}. Drop it."
+            )
         potential = plugins.load_object(loader)(settings)
     if settings.elements is None:
         return potential

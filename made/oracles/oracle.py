@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from made import catalog
+from made import catalog, plugins
 from made.crystals.crystal import Crystal, InvalidStructure
 from made.errors import MadeError, describe
-from made.oracles import fire, guards, meter, overlaps
+from made.oracles import extras, fire, guards, meter, overlaps
 from made.oracles.deadline import deadline
 from made.oracles.evaluation import Evaluation, Failure, Status
 from made.oracles.models import POTENTIAL_KEYS, load_potential
@@ -107,7 +107,10 @@ def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
     if isinstance(oracle, Oracle):
         if not settings:
             return oracle
-        source, settings = oracle.calculator() if oracle.identity is None else {}, oracle.settings.model_dump() | settings
+        source, settings = (
+            oracle.calculator() if oracle.identity is None else {},
+            oracle.settings.model_dump() | settings,
+        )
         return load(source, **settings)
     if not isinstance(oracle, str | Path | dict):
         return _of_calculator(oracle, OracleSettings.parse(settings, "oracle."))
@@ -117,7 +120,18 @@ def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
 
 def parse_settings(oracle: object, **changes: Any) -> OracleSettings:
     """What `load` would use, without loading anything."""
-    return OracleSettings.parse(catalog.merged(catalog.expand("oracle", oracle), changes), "oracle.")
+    given = dict(oracle) if isinstance(oracle, dict) else {"type": oracle}
+    if plugins.is_reference(given.get("type")) and not catalog.is_yaml_path(given["type"]):
+        given["calculator"] = given.pop("type")
+    values = catalog.merged(catalog.expand("oracle", given), changes)
+    if not values.get("calculator"):  # a built-in model brings its own defaults, however it was named
+        values = catalog.load("oracle", values.get("model") or DEFAULT_ORACLE) | values
+    return OracleSettings.parse(values, "oracle.")
+
+
+def obstacles(oracle: object) -> list[str]:
+    """What must be installed or fetched before `load` can work, found without loading anything."""
+    return extras.obstacles(parse_settings(oracle))
 
 
 def _of_calculator(calculator: Any, settings: OracleSettings) -> Oracle:

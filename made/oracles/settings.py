@@ -12,6 +12,7 @@ class OracleSettings(Settings):
     model: Literal["sevennet-0", "sevennet-l3i5", "emt", "orb-v3", "mace-mp-0", "chgnet"] | None = None
     engine: Literal["auto", "fast", "stock"] = "auto"
     device: str = "auto"
+    precision: Literal["float32", "float64"] = "float32"
     weights: str | None = None
     calculator: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)

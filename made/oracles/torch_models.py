@@ -33,18 +33,19 @@ def import_e3nn() -> None:
 class TorchState:
     dtype: Any
     matmul_precision: str
+    threads: int
 
     @classmethod
     def current(cls) -> "TorchState":
         import torch
 
-        return cls(torch.get_default_dtype(), torch.get_float32_matmul_precision())
+        return cls(torch.get_default_dtype(), torch.get_float32_matmul_precision(), torch.get_num_threads())
 
     @classmethod
     def for_precision(cls, precision: str) -> "TorchState":
         import torch
 
-        return cls(getattr(torch, precision), "highest")
+        return cls(getattr(torch, precision), "highest", 1)  # sums must not depend on how many cores there are
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -60,6 +61,7 @@ class TorchState:
 
         torch.set_default_dtype(self.dtype)
         torch.set_float32_matmul_precision(self.matmul_precision)
+        torch.set_num_threads(self.threads)
 
 
 def isolated(calculator: Any) -> Any:

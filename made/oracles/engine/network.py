@@ -83,7 +83,10 @@ class _Layer:
         sigmoid = 0.5 + 0.5 * np.tanh(0.5 * summed[0])
         activated = self._gain * summed[0] * sigmoid
         gated = [(y.reshape(-1, atoms, y.shape[1]), gate) for y, gate in zip(summed[1:], self._gates, strict=True)]
-        outputs = [activated[:, self._scalars], *((y * activated[:, gate]).reshape(-1, y.shape[2]) for y, gate in gated)]
+        outputs = [
+            activated[:, self._scalars],
+            *((y * activated[:, gate]).reshape(-1, y.shape[2]) for y, gate in gated),
+        ]
 
         def backward(gradient: Features, edge_gradient: np.ndarray) -> Features:
             mix_in, mix_out, skip = self._transposes

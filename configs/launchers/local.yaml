@@ -1,0 +1,2 @@
+# Worker processes on this computer.
+name: local

@@ -1,0 +1,8 @@
+# Three policies on one of the paper's ternaries, in a few minutes on two cores.
+systems: [Mg-Sn-Sr]
+policies:
+  - random
+  - {type: template, generator: {size: 256}}
+  - {type: template-surrogate, generator: {size: 256}}
+budget: 20
+episodes: 2

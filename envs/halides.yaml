@@ -1,0 +1,3 @@
+# The halide system reported for a later version of the paper; its full list is not confirmed.
+systems:
+  - Li-In-Cl

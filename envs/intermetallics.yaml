@@ -1,0 +1,32 @@
+# All 30 of the paper's systems.
+systems:
+  - Mg-Sn-Sr
+  - Au-K-Tb
+  - Co-Mg-Na
+  - Hf-Ni-Zr
+  - Co-Dy-W
+  - Ga-Pt-Tm
+  - Ga-Ho-Lu
+  - Al-Li-V
+  - Al-V-Zn
+  - Co-Pd-Tl
+  - Ba-Nd-Ni-W
+  - Eu-Nb-Sn-Tl
+  - Ce-Er-Pb-Rh
+  - Dy-K-Pd-Sm
+  - Co-Dy-Ta-Y
+  - Au-Cr-Cs-Dy
+  - Ca-Pd-Sn-W
+  - Au-Tb-V-Y
+  - Ce-Ir-Pt-Sn
+  - Ba-Be-Hf-Li
+  - Cd-Li-Nd-Ti-W
+  - Cd-Gd-Mn-Na-Ta
+  - Co-Hg-Mg-Sr-W
+  - Ca-Fe-Gd-Pb-Tb
+  - Al-Hg-K-Mg-W
+  - Ag-Nd-Pd-Pt-Tb
+  - Al-Lu-Pt-Rb-Sm
+  - Co-Hf-In-Ru-Tm
+  - Ho-In-Mg-Pd-Zr
+  - Cr-Fe-Lu-Pt-Sc

@@ -1,0 +1,104 @@
+"""Discovery curves, and the scores made from them. A curve is D(0), D(1), ..., D(B)."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from made.envs.tally import Tally
+from made.runs.records import Record
+
+BOOTSTRAP_SAMPLES = 2000
+PAPER_EF_CAP = 100.0
+ROUNDING = 1e-9  # mean curves are sums of fractions
+
+
+def replay(record: Record) -> tuple[np.ndarray, Tally]:
+    """The curve, with each D(t) judged on the hull of step t; and the tally at the end."""
+    tally, curve = Tally(record.known.hull, record.header.settings["tolerance"]), [0]
+    for query in record.queries:
+        tally.add(query.submitted, query.energy_per_atom, query.eligible)
+        curve.append(int(tally.discovered.sum()))
+    return np.array(curve), tally
+
+
+def msun(curve: np.ndarray) -> float:
+    return float(curve[-1] / (len(curve) - 1))
+
+
+def audc(curve: np.ndarray) -> float:
+    """The area under the curve, over the area that a discovery on every query would give."""
+    return float(2 * np.trapezoid(curve) / (len(curve) - 1) ** 2)
+
+
+class Ratio(NamedTuple):
+    """What the data say about a ratio: a value if `low == high`, otherwise only these bounds."""
+
+    low: float = 0.0
+    high: float = math.inf
+
+    @classmethod
+    def exactly(cls, value: float) -> "Ratio":
+        return cls(value, value)
+
+    @property
+    def value(self) -> float:
+        return self.low if self.low == self.high < math.inf else math.nan
+
+    @property
+    def note(self) -> str:
+        """What to show in place of a value that is not defined."""
+        if not math.isnan(self.value):
+            return ""
+        if 0 < self.low < self.high:
+            return f"> {self.low:.3g}"
+        return f"< {self.high:.3g}" if self.high < math.inf else "undefined"
+
+
+def enhancement(curve: np.ndarray, baseline: np.ndarray) -> Ratio:
+    """EF: how many times the baseline's discoveries, at the end."""
+    if baseline[-1] > 0:
+        return Ratio.exactly(float(curve[-1] / baseline[-1]))
+    return Ratio.exactly(math.inf) if curve[-1] > 0 else Ratio()
+
+
+def acceleration(curve: np.ndarray, baseline: np.ndarray) -> Ratio:
+    """AF: how many times sooner than the baseline it reaches the most discoveries that both end with."""
+    budget, target = len(curve) - 1, max(1, math.floor(min(curve[-1], baseline[-1]) + ROUNDING))
+    own, other = _first_reaching(curve, target), _first_reaching(baseline, target)
+    if own and other:
+        return Ratio.exactly(other / own)
+    return Ratio(low=budget / own) if own else Ratio(high=other / budget) if other else Ratio()
+
+
+def paper_enhancement(curve: np.ndarray, baseline: np.ndarray) -> tuple[float, str]:
+    """The published convention, and which of its special cases applied, if any."""
+    value = float(curve[-1] / max(baseline[-1], 1e-8))
+    return min(value, PAPER_EF_CAP), "empty baseline" if not baseline[-1] else "capped" if value > PAPER_EF_CAP else ""
+
+
+def paper_acceleration(curve: np.ndarray, baseline: np.ndarray) -> tuple[float, str]:
+    if not baseline[-1]:
+        return float(len(curve) - 1), "empty baseline"
+    own, other = _first_reaching(curve, baseline[-1]), _first_reaching(baseline, baseline[-1])
+    return (other / own, "") if own and other else (0.0, "not reached")
+
+
+def pooled(
+    ratio_of: Callable[[np.ndarray, np.ndarray], Ratio], curves: np.ndarray, baselines: np.ndarray
+) -> tuple[Ratio, float, float]:
+    """The ratio of pooled curves (one row a system), and its 95% bootstrap interval over systems."""
+    whole = ratio_of(curves.mean(axis=0), baselines.mean(axis=0))
+    if len(curves) < 2:
+        return whole, math.nan, math.nan
+    draws = np.random.default_rng(0).integers(len(curves), size=(BOOTSTRAP_SAMPLES, len(curves)))
+    lows, highs = zip(
+        *(ratio_of(curves[draw].mean(axis=0), baselines[draw].mean(axis=0)) for draw in draws), strict=True
+    )
+    return whole, float(np.quantile(lows, 0.025, method="lower")), float(np.quantile(highs, 0.975, method="higher"))
+
+
+def _first_reaching(curve: np.ndarray, discoveries: float) -> int | None:
+    steps = np.flatnonzero(curve >= discoveries - ROUNDING)
+    return int(steps[0]) if len(steps) else None

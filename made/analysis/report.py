@@ -1,0 +1,135 @@
+"""What `made report` shows and writes: the table, the curves as a picture, and CSV files."""
+
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from made.analysis.results import STATUSES, Results
+from made.storage import atomic_write
+
+LINE_STYLES = ("-", "--", ":", "-.")  # one for each ten policies, as the colours repeat
+
+
+def write_report(results: Results, folder: Path, with_diversity: bool) -> list[Path]:
+    files = {"summary.txt": summary_text(results).encode(), "curves.png": _png(results)}
+    for name in ("summary", "episodes", "curves", *(["diversity"] if with_diversity else [])):
+        files[f"{name}.csv"] = _csv(getattr(results, name))
+    folder.mkdir(parents=True, exist_ok=True)
+    if not with_diversity:
+        (folder / "diversity.csv").unlink(missing_ok=True)  # an earlier one would not cover the new episodes
+    for name, content in files.items():
+        with atomic_write(folder / name) as file:
+            file.write(content)
+    return [folder / name for name in files]
+
+
+def summary_text(results: Results) -> str:
+    scores = _table("Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF")
+    costs = _table("Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls")
+    for row in results.summary.to_dict("records"):
+        means = (_with_error(row, "discoveries", 1), _with_error(row, "msun", 3), _with_error(row, "audc", 3))
+        scores.add_row(row["policy"], str(row["episodes"]), *means, _ratio(row, "af"), _ratio(row, "ef"))
+        statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
+        seconds = (f"{row['oracle_seconds']:.1f}", f"{row['policy_seconds']:.1f}")
+        costs.add_row(row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}")
+    text = io.StringIO()
+    console = Console(file=text, width=200, markup=False, emoji=False, highlight=False, color_system=None)
+    console.print(_setup(results), *([scores, costs] if len(results.summary) else [""]), *_footnotes(results), sep="\n")
+    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+
+
+def curves_figure(results: Results) -> Figure:
+    """Mean D(t) of each policy, with a band of one standard error."""
+    figure = Figure(figsize=(7, 4.5), dpi=150, layout="constrained")
+    axes = figure.add_subplot(xlabel="Oracle queries", ylabel="Discoveries")
+    axes.set_title(_setup(results), fontsize=9)
+    lines = []
+    for rank, policy in enumerate(results.summary["policy"]):
+        steps = results.curves[results.curves["policy"] == policy].groupby("step")["discoveries"]
+        mean, error = steps.mean(), steps.sem().fillna(0)
+        lines += axes.plot(mean.index, mean, linestyle=LINE_STYLES[rank // 10 % len(LINE_STYLES)])
+        axes.fill_between(mean.index, mean - error, mean + error, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlim=(0, results.settings["budget"]), ylim=(0, max(1, axes.get_ylim()[1])))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(lines, results.summary["policy"], frameon=False, loc="upper left")
+    return figure
+
+
+def _png(results: Results) -> bytes:
+    picture = io.BytesIO()
+    with rc_context({"text.parse_math": False}):  # a policy's name is text, dollar signs and all
+        curves_figure(results).savefig(picture, format="png")
+    return picture.getvalue()
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
+    names = table["policy"].map(lambda name: f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name)
+    return table.assign(policy=names).to_csv(index=False, lineterminator="\n").encode()
+
+
+def _table(*headings: str) -> Table:
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    return table
+
+
+def _setup(results: Results) -> str:
+    settings, systems = results.settings, sorted(set(results.queries["system"]))
+    return (
+        f"{', '.join(systems) if 0 < len(systems) <= 2 else f'{len(systems)} systems'} · "
+        f"{settings['oracle'].get('model') or settings['oracle']['calculator']} · known: {'+'.join(settings['known'])} · "
+        f"{settings['protocol']} · {settings['tolerance']:g} eV/atom · {settings['budget']} queries"
+    )
+
+
+def _with_error(row: dict[str, Any], name: str, decimals: int) -> str:
+    error = row[f"{name}_se"]
+    return f"{row[name]:.{decimals}f}" + ("" if math.isnan(error) else f" ± {error:.{decimals}f}")
+
+
+def _ratio(row: dict[str, Any], name: str) -> str:
+    note = row[f"{name}_note"]
+    if math.isnan(row[name]):
+        return note
+    if f"{name}_se" in row:
+        return _with_error(row, name, 2) + (f" ({note})" if note else "")
+    low, high = row[f"{name}_low"], row[f"{name}_high"]
+    return f"{row[name]:.2f}" + ("" if math.isnan(low) else f" [{low:.2f}, {high:.2f}]")
+
+
+def _footnotes(results: Results) -> list[str]:
+    notes, summary = [], results.summary
+    if len(summary):
+        notes.append("Means per episode; ± is the standard error.")
+        if results.baseline not in set(summary["policy"]):
+            notes.append(f"AF and EF need a baseline: run {results.baseline!r} too, or use `made report --baseline`.")
+        elif results.convention == "paper":
+            notes.append(f"AF and EF are against {results.baseline!r}, by the paper's convention; (its special cases).")
+        else:
+            interval = (
+                "[95% interval over systems]" if summary["systems"].max() > 1 else "an interval needs two systems"
+            )
+            notes.append(f"AF and EF are against {results.baseline!r}; {interval}.")
+            if summary[["af", "ef"]].isna().any(axis=None):
+                notes.append("Where too little was found to define a ratio, a bound or 'undefined' is shown.")
+        if results.episodes.groupby("policy")["system"].agg(frozenset).nunique() > 1:
+            notes.append("Warning: the policies have not finished the same systems, so their means are not comparable.")
+    if len(results.unfinished):
+        counts = results.unfinished["policy"].value_counts().items()
+        notes.append(
+            f"Unfinished episodes, not scored: {', '.join(f'{count} of {policy}' for policy, count in counts)}."
+        )
+    return notes

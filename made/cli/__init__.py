@@ -1,0 +1,79 @@
+"""The `made` command. Only the arguments are defined here, so that `--help` imports nothing heavy."""
+
+import argparse
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+
+import made
+from made.errors import MadeError, unknown_name
+
+EXIT_BAD_INPUT, EXIT_INTERRUPTED = 2, 130
+RUN_EXAMPLES = """\
+examples:
+  made run demo
+  made run sweep.yaml episodes=10
+  made run 'systems=[Al-Cu-Ni]' 'policies=[random,./mine.py:MyPolicy]' budget=20 out=results/try
+
+keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, episodes, seed,
+      workers, launcher, out; and nested ones, such as oracle.fmax or policies.NAME.KEY"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every console can show Å
+    parser, commands = _parser()
+    try:
+        if argv and not argv[0].startswith("-") and argv[0] not in commands:
+            raise unknown_name("command", argv[0], commands)
+        arguments = parser.parse_args(argv)
+        if arguments.command is None:
+            parser.print_help()
+            return 0
+        return importlib.import_module(f"made.cli.{arguments.command}_command").main(arguments)
+    except (MadeError, OSError) as error:
+        print(f"made: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT
+    except KeyboardInterrupt:
+        print("\nmade: Stopped. The same command goes on from here.", file=sys.stderr)
+        return EXIT_INTERRUPTED
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = argparse.ArgumentParser(prog="made", description="Measure how well policies discover stable crystals.")
+    parser.add_argument("--version", action="version", version=f"made {made.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        layout = argparse.RawDescriptionHelpFormatter
+        return commands.add_parser(name, help=summary, description=summary, epilog=epilog, formatter_class=layout)
+
+    run = command("run", "Run a sweep. The same command again resumes or extends it.", RUN_EXAMPLES)
+    run.add_argument("words", nargs="*", metavar="[NAME | FILE.yaml] key=value", help="a sweep, then changes to it")
+
+    report = command("report", "Write the table, the curves and the diversity measures of finished runs.")
+    report.add_argument("folders", nargs="+", metavar="DIR", help="the `out` folder of a run")
+    report.add_argument("--baseline", metavar="POLICY", help="what AF and EF compare with (default: random)")
+    report.add_argument("--convention", choices=["pooled", "paper"], default="pooled", help="how AF and EF are defined")
+    report.add_argument("--out", metavar="DIR", help="where to write (default: report/ in the first DIR)")
+
+    command("list", "Show the sweeps, tasks, oracles, known sets, policies and components that are available.")
+
+    relax = command("relax", "Relax your own structures, and give their distance from the hull.")
+    relax.add_argument(
+        "words",
+        nargs="+",
+        metavar="FILE",
+        help="structure files or folders; then any of oracle=, known=, tolerance=, out=",
+    )
+
+    systems = command("systems", "Sample chemical systems as the paper does, one a line.")
+    systems.add_argument("--size", type=int, default=3, help="elements in each system (default: 3)")
+    systems.add_argument("--count", type=int, default=10, help="how many systems (default: 10)")
+    systems.add_argument("--seed", type=int, default=0)
+    systems.add_argument("--elements", metavar="'A B C'", help="what to draw from (default: the paper's 58 metals)")
+    systems.add_argument("--exclude", metavar="TASK|FILE", help="systems to leave out, such as `intermetallics`")
+    systems.add_argument("--known", metavar="SOURCE", help="keep only systems for which this known set is usable")
+    return parser, list(commands.choices)

@@ -1,0 +1,114 @@
+"""`made relax`"""
+
+import functools
+import io
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import ase.io
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from made import oracles
+from made.crystals import reading
+from made.crystals.crystal import Crystal
+from made.crystals.identity import Catalogue
+from made.crystals.systems import MAX_ELEMENTS, System, system_name
+from made.errors import MadeError
+from made.hull import is_stable
+from made.known import sources
+from made.known.known_set import KnownSet, implausibility, strict_known_set
+from made.oracles.cache import evaluate_all
+from made.progress import notice
+from made.runs.config import compose
+from made.runs.overrides import parse_override
+from made.settings import unknown_key
+from made.storage import atomic_write
+
+KEYS = ("oracle", "known", "tolerance", "out")
+HEADINGS = ("Structure", "Formula", "Status", "Steps", "Energy", "Formation", "Above hull", "Verdict")
+
+
+def main(arguments: Namespace) -> int:
+    files = [word for word in arguments.words if "=" not in word or Path(word).exists()]
+    overrides = [word for word in arguments.words if word not in files]
+    keys = {parse_override(word)[0][0] for word in overrides}
+    for key in keys - set(KEYS):
+        raise unknown_key(key, KEYS)
+    settings = compose(None, overrides)
+    if "out" in keys and (
+        settings.out.suffix != ".extxyz" or settings.out.exists() or not settings.out.parent.is_dir()
+    ):
+        raise MadeError(f"out={settings.out} must be a new file ending in .extxyz, in a folder that exists.")
+    found = _read(files)
+    oracle = oracles.load(settings.oracle)
+    for label, crystal in zip(found.labels, found.crystals, strict=True):
+        if len(crystal.amounts) > MAX_ELEMENTS:
+            raise MadeError(f"{label} has {len(crystal.amounts)} elements, and the limit is {MAX_ELEMENTS}.")
+        oracle.require(crystal.symbols)
+    listings = {system: sources.find(settings.known, system).listings for system in map(_system, found.crystals)}
+
+    @functools.cache
+    def known_set(system: System) -> KnownSet:
+        description = f"Relaxing the known {system_name(system)} phases"
+        return strict_known_set(system, listings[system], lambda crystals: evaluate_all(oracle, crystals, description))
+
+    evaluations = evaluate_all(oracle, found.crystals, "Relaxing")
+    table = Table(*HEADINGS, box=box.SIMPLE_HEAD, pad_edge=False)
+    for label, crystal, evaluation in zip(found.labels, found.crystals, evaluations, strict=True):
+        verdict = _verdict(evaluation, known_set(_system(crystal)), settings.tolerance)
+        table.add_row(label, crystal.formula, evaluation.status, str(evaluation.steps), *verdict)
+    footnote = f"Energies in eV/atom, from {oracle.name}. Each hull is of known={','.join(settings.known)} alone."
+    console = Console(file=(text := io.StringIO()), width=1000, markup=False, emoji=False, highlight=False)
+    console.print(table, footnote)
+    print(*map(str.rstrip, text.getvalue().splitlines()), sep="\n")
+    if "out" in keys:
+        _write(settings.out, found.labels, evaluations)
+    return int(bool(found.problems))
+
+
+def _read(files: Sequence[str]) -> reading.Reading:
+    if not files:
+        raise MadeError("Give at least one structure file or folder.")
+    everything = reading.Reading()
+    for file in files:
+        found = reading.read_structures(file)
+        reading.report(file, found.problems, found.notes)
+        folder = Path(file) if Path(file).is_dir() else Path(file).parent
+        everything.labels += [str(folder / label) for label in found.labels]
+        everything.crystals += found.crystals
+        everything.problems += found.problems
+    return everything
+
+
+def _system(crystal: Crystal) -> System:
+    return tuple(sorted(crystal.amounts))
+
+
+def _verdict(evaluation: oracles.Evaluation, known: KnownSet, tolerance: float) -> list[str]:
+    relaxed, energy = evaluation.crystal, evaluation.energy_per_atom
+    if relaxed is None or energy is None:
+        return ["", "", "", evaluation.reason]
+    formation, distance = known.hull.formation_energy(relaxed, energy), known.hull.e_above_hull(relaxed, energy)
+    stability = "stable" if is_stable(distance, tolerance) else "unstable"
+    novelty = "known" if relaxed in Catalogue(known.geometries) else "novel"
+    numbers = [f"{round(value, 4) + 0:.4f}" for value in (energy, formation, distance)]
+    return [*numbers, implausibility(formation) or f"{stability}, {novelty}"]
+
+
+def _write(path: Path, labels: Sequence[str], evaluations: Sequence[oracles.Evaluation]) -> None:
+    frames = []
+    for label, evaluation in zip(labels, evaluations, strict=True):
+        if evaluation.crystal:
+            frames.append(evaluation.crystal.atoms)
+            frames[-1].info = {
+                "source": label,
+                "status": str(evaluation.status),
+                "energy_per_atom": evaluation.energy_per_atom,
+            }
+    ase.io.write(text := io.StringIO(), frames, format="extxyz")
+    with atomic_write(path) as file:
+        file.write(text.getvalue().encode())
+    notice(f"Wrote {len(frames)} relaxed structure(s) to {path}.")

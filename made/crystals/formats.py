@@ -1,0 +1,216 @@
+"""Parsers for structure files. Each splits a file into items, so that one bad item does not lose the others."""
+
+import json
+import re
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase.data import atomic_numbers
+from pymatgen.core import Composition, Structure
+
+from made.crystals.crystal import (
+    MAX_ATOMS_PER_CELL,
+    Crystal,
+    InvalidStructure,
+    cell_from_parameters,
+    check_cell,
+    check_occupancy,
+)
+from made.errors import MadeError
+from made.text_files import decode
+
+FORMATS = "CIF, POSCAR, extxyz, pymatgen JSON, ASE databases and ASE trajectories"
+
+Item = tuple[str, Callable[[], Crystal]]
+"""A name within the file (may be empty), and the parsing that is still to do."""
+
+
+class IsotopeNote(UserWarning):
+    """Deuterium or tritium was read as hydrogen."""
+
+
+def items(name: str, data: bytes) -> Iterator[Item]:
+    """The format is told from the content: extensions are too often missing or wrong."""
+    if data.startswith(b"SQLite format 3"):
+        return _ase_file(data, "db")
+    if data.startswith(b"- of Ulm"):
+        return _ase_file(data, "traj")
+    text = decode(data)
+    if not text.strip():
+        raise MadeError("the file is empty")
+    head = text[:4000]
+    if name.lower().endswith(".cif") or (re.search(r"(?im)^\s*data_", text[:200_000]) and "_cell_length_a" in text):
+        return _cif(text)
+    if re.match(r"[^\n]*\n[^\n]*\d[^\n]*\n(?:[ \t]*(?:[-+.\d][-+.\deEdD]*[ \t]*){3}(?:[!#][^\n]*)?\n){3}", head):
+        return iter([("", partial(_poscar, text))])
+    if head.lstrip().startswith(("{", "[")):
+        return _json(text)
+    if re.match(r"\s*\d+[ \t]*\n", head):
+        return _extxyz(text)
+    raise MadeError(f"it is not a structure file, or is damaged; the formats read are {FORMATS}")
+
+
+def _element_number(label: str) -> int:
+    """'Mg2+', 'Ti_sv/1a2b', 'FE' and '26' all name elements."""
+    if label.isdigit():
+        return int(label)
+    symbol = re.split(r"[^A-Za-z]", label)[0].capitalize()
+    if symbol in {"D", "T"}:
+        warnings.warn(f"{symbol} was read as H", IsotopeNote, stacklevel=1)
+        return 1
+    if not atomic_numbers.get(symbol):
+        raise InvalidStructure(f"{label!r} is not a chemical element")
+    return atomic_numbers[symbol]
+
+
+def _of_pymatgen(structure: Any) -> Crystal:
+    crystal = Crystal.of(structure)
+    for species in structure.composition:
+        _element_number(getattr(species, "element", species).name)  # notes isotopes
+    return crystal
+
+
+def _cif(text: str) -> Iterator[Item]:
+    blocks = [block for block in re.split(r"(?im)^[ \t]*data_", text)[1:] if "_cell_length_a" in block.lower()]
+    if not blocks:
+        raise MadeError("it has no data_ block with a cell")
+    for block in blocks:
+        yield block.partition("\n")[0].strip() if len(blocks) > 1 else "", partial(_cif_block, f"data_{block}\n")
+
+
+def _cif_block(text: str) -> Crystal:
+    from pymatgen.io.cif import CifParser, str2float
+
+    parser = CifParser.from_str(text, check_cif=False)
+    fields = next(iter(parser.as_dict().values()))
+    keys = [f"_cell_length_{axis}" for axis in "abc"] + [f"_cell_angle_{angle}" for angle in ("alpha", "beta", "gamma")]
+    if all(key in fields for key in keys):
+        check_cell(cell_from_parameters([str2float(fields[key]) for key in keys]))  # a flat cell hangs the parser
+    if len(fields.get("_atom_site_fract_x", ())) > MAX_ATOMS_PER_CELL:
+        raise InvalidStructure(f"it lists more than {MAX_ATOMS_PER_CELL} atoms, the limit for a cell")
+    crystal = _of_pymatgen(parser.parse_structures(primitive=False, on_error="raise")[0])
+    _check_stated_formula(fields.get("_chemical_formula_sum", ""), crystal)
+    return crystal
+
+
+def _check_stated_formula(stated: str, crystal: Crystal) -> None:
+    try:
+        expected = Composition(re.sub(r"\b[DT](?![a-z])", "H", stated)).fractional_composition
+    except Exception:
+        return  # '?' and other non-formulas state nothing
+    if expected and not expected.almost_equals(Composition(crystal.amounts).fractional_composition, 0, 0.005):
+        raise InvalidStructure(
+            f"its stated formula is {stated} but its sites make {crystal.formula}; "
+            "add the missing sites, or correct _chemical_formula_sum"
+        )
+
+
+def _poscar(text: str) -> Crystal:
+    from pymatgen.io.vasp.inputs import Poscar
+
+    lines = text.split("\n")
+    species, counts = (re.split("[!#]", line)[0].split() for line in [*lines, "", ""][5:7])
+    if not species or species[0].isdigit():
+        raise InvalidStructure("it has no species line; add the element symbols above the counts, as line 6")
+    if len(counts) != len(species) or not all(count.isdigit() for count in counts):
+        raise InvalidStructure("line 7 must give one atom count for each element on line 6")
+    atoms = sum(map(int, counts))
+    if atoms > MAX_ATOMS_PER_CELL:
+        raise InvalidStructure(f"it has {atoms} atoms; a cell holds 1 to {MAX_ATOMS_PER_CELL}")
+    numbers = np.repeat([_element_number(label) for label in species], list(map(int, counts)))
+    body = [line for line in lines[7:] if line.strip()]
+    if len(body) < atoms + 1 + (bool(body) and body[0].lstrip()[0] in "sS"):
+        raise InvalidStructure(f"it is cut short: line 7 promises {atoms} atoms")
+    # The elements are known by now, so pymatgen gets a stand-in and never has to guess.
+    structure = Poscar.from_str(
+        "\n".join(["title", *lines[1:5], "H", str(atoms), *body]), read_velocities=False
+    ).structure
+    return Crystal(numbers, structure.lattice.matrix, structure.frac_coords)
+
+
+def _extxyz(text: str) -> Iterator[Item]:
+    lines, at = text.split("\n"), 0
+    while at < len(lines):
+        count = lines[at].strip()
+        if count and not count.isdigit():
+            raise MadeError(f"line {at + 1} should be an atom count, but is {count[:40]!r}")
+        if count:
+            frame = lines[at + 1 : at + 2 + int(count)]
+            named = re.search(r'(?:^|\s)(?:material_id|name|id)="?([^\s"]+)', frame[0]) if frame else None
+            yield named[1] if named else "", partial(_extxyz_frame, int(count), frame)
+            at += 1 + int(count)
+        at += 1
+
+
+def _extxyz_frame(atoms: int, frame: list[str]) -> Crystal:
+    from ase.io.extxyz import key_val_str_to_dict
+
+    rows = [row for row in map(str.split, frame[1:]) if row]
+    if not frame or len(rows) < atoms:
+        raise InvalidStructure(f"it is cut short: {atoms} atoms were promised and {len(rows)} follow")
+    info = {key.lower(): value for key, value in key_val_str_to_dict(frame[0]).items()}
+    if "lattice" not in info or not np.all(info.get("pbc", True)):
+        raise InvalidStructure('it is not periodic in all three directions; it needs Lattice="..." and pbc="T T T"')
+    columns, start = {}, 0
+    fields = info.get("properties", "species:S:1:pos:R:3").split(":")
+    for name, width in zip(fields[::3], fields[2::3], strict=True):
+        columns[name.lower()], start = start, start + int(width)
+    if any(len(row) < start for row in rows):
+        raise InvalidStructure(f"an atom's line has fewer than {start} columns")
+    labels = [row[columns["species" if "species" in columns else "z"]] for row in rows]
+    for site in info["occupancy"].values() if isinstance(info.get("occupancy"), dict) else ():
+        check_occupancy(site)
+    for label, row in zip(labels, rows, strict=True) if "occupancy" in columns else ():
+        check_occupancy({label: float(row[columns["occupancy"]])})
+    positions = np.array([row[columns["pos"] : columns["pos"] + 3] for row in rows], float).reshape(-1, 3)
+    cell = np.reshape(np.transpose(info["lattice"]), (3, 3))  # ASE gives columns, or nine numbers if the key is odd
+    return Crystal.from_positions(np.array([_element_number(label) for label in labels]), cell, positions)
+
+
+def _json(text: str) -> Iterator[Item]:
+    """Structures wherever they sit: alone, in lists, in mappings, in entries, or one document a line."""
+    decoder, at, text = json.JSONDecoder(), 0, text.strip()
+    while at < len(text):
+        document, at = decoder.raw_decode(text, at)
+        while at < len(text) and text[at].isspace():
+            at += 1
+        if isinstance(document, dict) and {"ids", "nextid"} <= document.keys():
+            yield from _ase_file(text.encode(), "json")
+        else:
+            yield from _structures_within(document, "")
+
+
+def _structures_within(value: Any, name: str) -> Iterator[Item]:
+    if isinstance(value, dict) and "sites" in value:
+        yield name, partial(_structure_dict, value)
+    elif isinstance(value, dict):
+        own = value.get("material_id") or value.get("entry_id") or name
+        for key, item in value.items():
+            yield from _structures_within(item, own if key == "structure" and isinstance(own, str) else key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _structures_within(item, "")
+
+
+def _structure_dict(value: dict[str, Any]) -> Crystal:
+    """Only geometry is handed on: pymatgen would import and build whatever class a stored property names."""
+    if "lattice" not in value:
+        raise InvalidStructure("it is a molecule, with no lattice")
+    sites = [{"species": site["species"], "abc": site["abc"]} for site in value["sites"]]
+    lattice = {key: item for key, item in value["lattice"].items() if not key.startswith("@")}
+    return _of_pymatgen(Structure.from_dict({"lattice": lattice, "sites": sites}))
+
+
+def _ase_file(data: bytes, kind: str) -> Iterator[Item]:
+    import ase.io
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"copy.{kind}")  # the readers want a file, and the original may be compressed
+        path.write_bytes(data)
+        for atoms in ase.io.iread(path, ":", format=kind, do_not_split_by_at_sign=True):
+            yield "", partial(Crystal.of, atoms)

@@ -1,0 +1,80 @@
+"""The space of formulas that planners choose from."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from made.crystals.crystal import formula_text, read_only
+from made.crystals.systems import System, system_name
+from made.crystals.validity import smact_valid
+from made.errors import MadeError
+
+MAX_FORMULAS = 5_000_000  # eight elements and 20 atoms make 3.1 million
+
+Formula = dict[str, int]
+"""Atoms of each element in the whole cell, as in {'Mg': 4, 'Sn': 2}."""
+
+
+class FormulaSpace(Sequence[Formula]):
+    """A sequence of formulas, in lexicographic order of `counts`, an array of shape (formulas, elements)."""
+
+    def __init__(self, elements: System, counts: np.ndarray) -> None:
+        self.elements, self.counts = elements, read_only(counts)
+
+    def find(self, counts: np.ndarray) -> np.ndarray:
+        """The position of each row of `counts`, or -1 where it is not in this space."""
+        wanted = _sort_keys(counts.reshape(-1, len(self.elements)))
+        positions = np.minimum(np.searchsorted(self._keys, wanted), len(self) - 1)
+        return np.where(self._keys[positions] == wanted, positions, -1)
+
+    @functools.cached_property
+    def fractions(self) -> np.ndarray:
+        return read_only(self.counts / self.counts.sum(axis=1, keepdims=True))
+
+    @functools.cached_property
+    def text_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The formulas as sorted text, and the position of each."""
+        texts = np.array([formula_text(formula) for formula in self])
+        order = np.argsort(texts)
+        return texts[order], order
+
+    @functools.cached_property
+    def _keys(self) -> np.ndarray:
+        return _sort_keys(self.counts)
+
+    def __getitem__(self, index: Any) -> Any:
+        """One formula for an integer; a smaller space for a slice or a mask."""
+        if isinstance(index, int | np.integer):
+            return {symbol: n for symbol, n in zip(self.elements, self.counts[index].tolist(), strict=True) if n}
+        return FormulaSpace(self.elements, self.counts[index])
+
+    def __iter__(self) -> Iterator[Formula]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+
+@functools.lru_cache(maxsize=4)
+def formula_space(elements: System, max_atoms: int) -> FormulaSpace:
+    """Every formula of two or more of `elements` and at most `max_atoms` atoms that passes SMACT."""
+    if (size := math.comb(max_atoms + len(elements), len(elements))) > MAX_FORMULAS:
+        raise MadeError(
+            f"{system_name(elements)} has {size:,} formulas of up to {max_atoms} atoms, and planners take at most "
+            f"{MAX_FORMULAS:,}. Lower max_atoms."
+        )
+    counts = np.zeros((1, 0), np.int16)
+    for _ in elements:
+        choices = max_atoms + 1 - counts.sum(axis=1)
+        next_count = np.arange(choices.sum()) - np.repeat(np.cumsum(choices) - choices, choices)
+        counts = np.column_stack([np.repeat(counts, choices, axis=0), next_count.astype(np.int16)])
+    counts = counts[(counts > 0).sum(axis=1) > 1]
+    return FormulaSpace(elements, counts[smact_valid(elements, counts)])
+
+
+def _sort_keys(counts: np.ndarray) -> np.ndarray:
+    """Rows as big-endian bytes, which sort as the rows do."""
+    return np.ascontiguousarray(counts, ">u2").view(f"S{2 * counts.shape[1]}")[:, 0]

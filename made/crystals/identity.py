@@ -1,0 +1,71 @@
+"""Whether two cells are the same material: pymatgen's StructureMatcher at the published tolerances."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from pymatgen.analysis.structure_matcher import StructureMatcher
+
+from made.crystals import geometry
+from made.crystals.crystal import Crystal
+
+TOLERANCES = {"ltol": 0.2, "stol": 0.3, "angle_tol": 5.0}
+# Beyond these the matcher can run for minutes or exhaust memory, so it is not asked.
+MAX_ATOMS = 400
+MAX_ELONGATION = 5000.0  # longest lattice vector cubed, over the volume: a 3 x 3 x 212 Å needle
+
+_MATCHER = StructureMatcher(**TOLERANCES)
+
+
+@functools.lru_cache(maxsize=200_000)
+def matches(new: Crystal, old: Crystal) -> bool | None:
+    """`StructureMatcher.fit(new, old)`, always in that order; None if the two cannot be compared."""
+    if new.reduced_formula != old.reduced_formula:
+        return False
+    if new == old:
+        return True
+    first, second = _primitive(new), _primitive(old)
+    if first is None or second is None:
+        return None
+    try:
+        return len(first) == len(second) and bool(_MATCHER.fit(first, second, skip_structure_reduction=True))
+    except Exception:
+        return None
+
+
+class Catalogue:
+    """Crystals to check newcomers against. Matching is not transitive, so the order of arrival matters."""
+
+    def __init__(self, crystals: Iterable[Crystal] = (), doubt_is_match: bool = True) -> None:
+        self._by_formula: defaultdict[str, list[Crystal]] = defaultdict(list)
+        self._match = {True, None} if doubt_is_match else {True}
+        for crystal in crystals:
+            self.add(crystal)
+
+    def add(self, crystal: Crystal) -> None:
+        self._by_formula[crystal.reduced_formula].append(crystal)
+
+    def add_if_new(self, crystal: Crystal) -> bool:
+        is_new = crystal not in self
+        if is_new:
+            self.add(crystal)
+        return is_new
+
+    def __contains__(self, crystal: Crystal) -> bool:
+        return any(matches(crystal, old) in self._match for old in self._by_formula.get(crystal.reduced_formula, ()))
+
+
+@functools.lru_cache(maxsize=8192)
+def _primitive(crystal: Crystal) -> Any:
+    """The reduction that `fit` would repeat on every call; None if it is out of reach."""
+    basis = geometry.reduced_cell(np.array(crystal.cell))
+    if len(crystal) > MAX_ATOMS or np.linalg.norm(basis, axis=1).max() ** 3 > MAX_ELONGATION * geometry.volume(basis):
+        return None
+    try:
+        # Starting from the short basis spares pymatgen's reduction a search that explodes on skewed cells.
+        structure = Crystal.from_positions(crystal.numbers, basis, crystal.positions).structure
+        return structure.get_reduced_structure().get_primitive_structure()
+    except Exception:
+        return None

@@ -1,0 +1,119 @@
+"""Large collections of structures, indexed once so that picking out a chemical system is quick."""
+
+import functools
+import hashlib
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from ase.data import atomic_numbers
+from filelock import FileLock
+
+from made.catalog import existing_path
+from made.crystals import reading
+from made.crystals.crystal import Crystal
+from made.storage import atomic_write, cache_folder, digest
+
+INDEX_VERSION = 1  # raise it when the arrays, or the way a file is read, change
+
+
+class Listing(NamedTuple):
+    """A structure as its source gives it."""
+
+    label: str
+    crystal: Crystal
+    source_energy_per_atom: float | None = None  # eV, on the source's own scale; it never joins an oracle's hull
+
+
+class Library:
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays = arrays
+
+    @classmethod
+    def of(cls, listings: Iterable[Listing], problems: Iterable[str] = (), notes: Iterable[str] = ()) -> "Library":
+        labels, crystals, energies = zip(*listings, strict=True)
+        return cls(
+            {
+                "labels": np.array([label.encode(errors="replace") for label in labels]),
+                "starts": np.cumsum([0, *map(len, crystals)]),
+                "numbers": np.concatenate([crystal.numbers for crystal in crystals]).astype(np.uint8),
+                "fractions": np.concatenate([crystal.fractions for crystal in crystals]),
+                "cells": np.array([crystal.cell for crystal in crystals]),
+                "energies": np.array(energies, float),
+                "problems": np.array(list(problems), str),
+                "notes": np.array(list(notes), str),
+            }
+        )
+
+    @classmethod
+    def cached(cls, key: object, build: Callable[[], "Library"]) -> "Library":
+        """The library stored under `key`. Of several processes that want it at once, one builds it."""
+        path = _index_path(key)
+        with FileLock(path.with_suffix(".lock")):
+            try:
+                with np.load(path) as stored:
+                    return cls(dict(stored))
+            except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+                pass
+            library = build()
+            arrays: dict[str, Any] = dict(library._arrays)
+            with atomic_write(path) as file:
+                np.savez(file, **arrays)
+            return library
+
+    @staticmethod
+    def is_cached(key: object) -> bool:
+        return _index_path(key).exists()
+
+    def within(self, elements: Iterable[str]) -> list[Listing]:
+        """Every structure made of these elements alone, in the source's order."""
+        arrays = self._arrays
+        starts = arrays["starts"]
+        allowed = np.isin(arrays["numbers"], [atomic_numbers[symbol] for symbol in elements])
+        listings = []
+        for index in np.flatnonzero(np.logical_and.reduceat(allowed, starts[:-1])):
+            sites, energy = slice(starts[index], starts[index + 1]), float(arrays["energies"][index])
+            crystal = Crystal(arrays["numbers"][sites], arrays["cells"][index], arrays["fractions"][sites])
+            listings.append(Listing(arrays["labels"][index].decode(), crystal, None if np.isnan(energy) else energy))
+        return listings
+
+    @functools.cached_property
+    def content_hash(self) -> str:
+        parts = (self._arrays[name].tobytes() for name in ("starts", "numbers", "cells", "fractions"))
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+    @property
+    def problems(self) -> list[str]:
+        return self._arrays["problems"].tolist()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._arrays["notes"].tolist()
+
+
+def open_library(path: Path | str) -> Library:
+    """A structure file or folder. It is read again only when a file in it has changed."""
+    root = existing_path(path, "structure file or folder").resolve()
+    return _opened(root, digest([_stamp(file) for file in reading.files_under(root)]))
+
+
+def _index_path(key: object) -> Path:
+    return cache_folder("libraries") / f"{digest([key, INDEX_VERSION])}.npz"
+
+
+def _stamp(file: Path) -> list[object]:
+    status = file.stat() if file.exists() else file.lstat()
+    return [str(file), status.st_size, status.st_mtime_ns]
+
+
+@functools.lru_cache(maxsize=4)
+def _opened(root: Path, stamps: str) -> Library:
+    def build() -> Library:
+        found = reading.read_structures(root)
+        return Library.of(map(Listing, found.labels, found.crystals), found.problems, found.notes)
+
+    library = Library.cached([str(root), stamps], build)
+    reading.report(root, library.problems, library.notes)
+    return library

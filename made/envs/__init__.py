@@ -1,0 +1,6 @@
+"""Episodes, their rules, and the Gymnasium environments over them."""
+
+from made.envs.discovery import DiscoveryEnv
+from made.envs.state import Query, State
+
+__all__ = ["DiscoveryEnv", "Query", "State"]

@@ -1,0 +1,83 @@
+"""Episodes as fixed-size arrays, and arrays as crystals: the spaces of `made/Discovery-v0`."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from ase.data import atomic_numbers
+from gymnasium import spaces
+
+from made.crystals.crystal import Crystal, InvalidStructure, cell_from_parameters
+from made.crystals.systems import System
+from made.envs.episode import Episode
+from made.envs.rules import Rules
+from made.oracles.evaluation import Status
+
+# a, b, c (Å) and α, β, γ (degrees) at 0 and at 1. Every lattice has a basis with angles in this range.
+LATTICE_LOW, LATTICE_HIGH = np.repeat([2.0, 60.0], 3), np.repeat([20.0, 120.0], 3)
+ENERGY_BOUND = 10.0  # eV/atom; observations are clipped to it
+MAX_GRID_POINTS = 128
+STATUS_CODES = {status: code for code, status in enumerate(Status, start=1)}
+
+
+class Encoding:
+    def __init__(self, system: System, rules: Rules) -> None:
+        self._numbers = np.array([0, *(atomic_numbers[symbol] for symbol in system)])
+        self.grid = _composition_grid(len(system))
+        budget, atoms = rules.budget, rules.max_atoms
+        self.action_space = spaces.Dict(
+            species=spaces.MultiDiscrete(np.full(atoms, len(system) + 1)),
+            fractions=spaces.Box(0.0, 1.0, (atoms, 3)),
+            lattice=spaces.Box(0.0, 1.0, (6,)),
+        )
+        self._boxes = {
+            "budget_left": spaces.Box(0, budget, (1,), np.int64),
+            "hull": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (len(self.grid),)),
+            "counts": spaces.Box(0, atoms, (budget, len(system)), np.int64),
+            "status": spaces.Box(0, len(Status), (budget,), np.int64),
+            "formation_energy": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (budget,)),
+            "e_above_hull": spaces.Box(0, ENERGY_BOUND, (budget,)),
+            "discovery": spaces.Box(0, 1, (budget,), np.int64),
+        }
+        self.observation_space = spaces.Dict(list(self._boxes.items()))
+
+    def decode(self, action: Mapping[str, Any]) -> Crystal:
+        try:
+            species, fractions = np.asarray(action["species"]), np.asarray(action["fractions"], float)
+            parameters = LATTICE_LOW + np.asarray(action["lattice"], float).reshape(6) * (LATTICE_HIGH - LATTICE_LOW)
+            if species.min() < 0 or species.max() >= len(self._numbers):
+                raise InvalidStructure(f"species must be 0 (no atom) to {len(self._numbers) - 1}")
+            numbers, fractions = self._numbers[species[species > 0]], fractions[species > 0]
+        except InvalidStructure:
+            raise
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InvalidStructure(f"the action is not a member of action_space ({error!r})") from error
+        return Crystal(numbers, cell_from_parameters(parameters), fractions)
+
+    def observe(self, episode: Episode) -> dict[str, np.ndarray]:
+        state, tally, hull = episode.state, episode.tally, episode.tally.hull
+        sizes = [len(query.relaxed) if query.relaxed else 0 for query in state.queries]
+        values = {
+            "budget_left": [state.budget_left],
+            "hull": hull.formation_energy(self.grid, hull.energy_at(self.grid)),
+            "counts": np.column_stack([tally.of_queries(column) * sizes for column in hull.fractions.T]).round(),
+            "status": [STATUS_CODES[query.status] for query in state.queries],
+            "formation_energy": tally.of_queries(hull.formation_energy(hull.fractions, hull.energies)),
+            "e_above_hull": tally.distances,
+            "discovery": tally.discovered,
+        }
+        observation = {}
+        for name, box in self._boxes.items():
+            padded = np.zeros(box.shape)
+            padded[: len(values[name])] = np.nan_to_num(values[name])
+            observation[name] = padded.clip(box.low, box.high).astype(box.dtype)
+        return observation
+
+
+def _composition_grid(elements: int) -> np.ndarray:
+    """The finest even grid of atomic fractions that has at most MAX_GRID_POINTS points."""
+    divisions = max(n for n in range(1, 25) if math.comb(n + elements - 1, n) <= MAX_GRID_POINTS)
+    picks = itertools.combinations_with_replacement(range(elements), divisions)
+    return np.array([np.bincount(pick, minlength=elements) for pick in picks]) / divisions

@@ -1,0 +1,23 @@
+"""The settings that decide what an episode's score means."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from made.crystals.library import Listing
+from made.crystals.systems import System
+from made.known.known_set import KnownSet, Relax, paper_known_set, strict_known_set
+from made.settings import Settings
+
+
+class Rules(Settings):
+    budget: int = Field(default=50, ge=1, le=1_000_000)
+    tolerance: float = Field(default=0.1, ge=0)  # eV/atom
+    protocol: Literal["strict", "paper"] = "strict"
+    max_atoms: int = Field(default=20, ge=2, le=200)
+
+    def known_set(self, system: System, listings: Sequence[Listing], relax: Relax) -> KnownSet:
+        if self.protocol == "paper":
+            return paper_known_set(system, listings, relax, self.tolerance, self.max_atoms)
+        return strict_known_set(system, listings, relax)

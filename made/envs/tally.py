@@ -1,0 +1,39 @@
+"""The count of discoveries as the hull moves. Rewards and metrics both come from here."""
+
+import numpy as np
+
+from made.crystals.crystal import Crystal
+from made.hull import Hull, is_stable
+
+
+class Tally:
+    def __init__(self, known_hull: Hull, tolerance: float) -> None:
+        self.hull, self._known, self._tolerance = known_hull, len(known_hull), tolerance
+        self._priced: list[bool] = []
+        self._eligible: list[bool] = []
+
+    def add(self, crystal: Crystal | None, energy_per_atom: float | None, eligible: bool) -> None:
+        if crystal is not None and energy_per_atom is not None:
+            self.hull = self.hull.with_entry(crystal, energy_per_atom)
+        self._priced.append(energy_per_atom is not None)
+        self._eligible.append(eligible)
+
+    def of_queries(self, entry_values: np.ndarray) -> np.ndarray:
+        """Values for the hull's entries as values for the queries: NaN for those that never joined it."""
+        values = np.full(len(self._priced), np.nan)
+        values[np.array(self._priced, bool)] = entry_values[self._known :]
+        return values
+
+    @property
+    def distances(self) -> np.ndarray:
+        """Each query's energy above the present hull."""
+        return self.of_queries(self.hull.distances)
+
+    @property
+    def stable(self) -> np.ndarray:
+        return is_stable(self.distances, self._tolerance)
+
+    @property
+    def discovered(self) -> np.ndarray:
+        """Which queries count at present. The sum is D(t)."""
+        return self.stable & np.array(self._eligible, bool)

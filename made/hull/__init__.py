@@ -1,0 +1,5 @@
+"""The lower convex hull of energy against composition."""
+
+from made.hull.hull import Hull, is_stable
+
+__all__ = ["Hull", "is_stable"]

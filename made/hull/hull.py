@@ -1,0 +1,128 @@
+"""An immutable convex hull that grows one entry at a time. Energies are in eV per atom, on one scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pymatgen.core import Composition
+
+from made.crystals.crystal import Crystal, read_only
+from made.errors import MadeError
+from made.hull.simplex import ENERGY_NOISE, supporting_planes
+
+STABILITY_SLACK = 1e-8  # eV/atom: rounding must not decide whether an entry at the threshold counts
+
+
+def is_stable(e_above_hull: Any, tolerance: float) -> Any:
+    """The one comparison behind rewards and metrics, for a number or an array."""
+    return e_above_hull <= tolerance + STABILITY_SLACK
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hull:
+    """Entries keep the order they were added in.
+
+    A *composition* is a formula ('Mg2Sn'), a mapping, a Structure, or amounts in the order of `elements`.
+    A 2-D array of amounts gives an array of answers.
+    """
+
+    elements: tuple[str, ...]
+    fractions: np.ndarray  # (entries, elements)
+    energies: np.ndarray
+    _planes: np.ndarray  # the chemical potentials of the facet below each entry
+
+    def __post_init__(self) -> None:
+        for array in (self.fractions, self.energies, self._planes):
+            read_only(array)
+
+    @classmethod
+    def of(cls, elements: Sequence[str], compositions: Sequence[object], energies: Sequence[float]) -> "Hull":
+        elements = tuple(elements)
+        fractions = np.array([_fractions(each, elements) for each in compositions]).reshape(-1, len(elements))
+        if missing := [symbol for symbol, column in zip(elements, fractions.T, strict=True) if not (column == 1).any()]:
+            raise MadeError(f"A hull needs every pure element, and has no entry for {', '.join(missing)}.")
+        values = _finite(energies)
+        return cls(elements, fractions, values, supporting_planes(*_elements_first(fractions, values), fractions))
+
+    def with_entry(self, composition: object, energy_per_atom: float) -> "Hull":
+        """A new hull. Only entries whose facet the newcomer lies below are solved again."""
+        added = _fractions(composition, self.elements)
+        fractions, energies = np.vstack([self.fractions, added]), np.append(self.energies, _finite([energy_per_atom]))
+        planes = np.vstack([self._planes, added])
+        stale = np.append(self._planes @ added > energy_per_atom + ENERGY_NOISE, True)
+        low = np.append(self.on_hull, True)  # an entry that is above the hull can never return to it
+        planes[stale] = supporting_planes(*_elements_first(fractions[low], energies[low]), fractions[stale])
+        return Hull(self.elements, fractions, energies, planes)
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        """Each entry's energy above the hull."""
+        distances = self.energies - (self._planes * self.fractions).sum(axis=1)
+        return read_only(np.where(distances > 10 * ENERGY_NOISE, distances, 0.0))
+
+    @property
+    def on_hull(self) -> np.ndarray:
+        return is_stable(self.distances, 0.0)
+
+    @property
+    def reference_energies(self) -> np.ndarray:
+        """The lowest energy of each pure element."""
+        return self._vertices[1][: len(self.elements)].copy()
+
+    def energy_at(self, composition: object) -> Any:
+        """The hull's energy at a composition."""
+        fractions = _fractions(composition, self.elements)
+        planes = supporting_planes(*self._vertices, np.atleast_2d(fractions))
+        return (planes.reshape(fractions.shape) * fractions).sum(axis=-1)
+
+    def e_above_hull(self, composition: object, energy_per_atom: Any) -> Any:
+        """For a point that is not an entry. It is negative below the hull."""
+        return energy_per_atom - self.energy_at(composition)
+
+    def formation_energy(self, composition: object, energy_per_atom: Any) -> Any:
+        return energy_per_atom - _fractions(composition, self.elements) @ self.reference_energies
+
+    @cached_property
+    def _vertices(self) -> tuple[np.ndarray, np.ndarray]:
+        return _elements_first(self.fractions[self.on_hull], self.energies[self.on_hull])
+
+    def __len__(self) -> int:
+        return len(self.energies)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Hull, (self.elements, self.fractions, self.energies, self._planes)  # copies stay read-only
+
+    def __repr__(self) -> str:
+        return f"<Hull of {'-'.join(self.elements)}: {len(self)} entries, {self.on_hull.sum()} on it>"
+
+
+def _elements_first(fractions: np.ndarray, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    references = np.where(fractions == 1, energies[:, None], np.inf).min(axis=0)
+    return np.vstack([np.eye(len(references)), fractions]), np.concatenate([references, energies])
+
+
+def _finite(energies: Sequence[float]) -> np.ndarray:
+    values = np.array(energies, float)
+    if not np.isfinite(values).all():
+        raise MadeError("A hull takes finite energies only.")
+    return values
+
+
+def _fractions(composition: object, elements: tuple[str, ...]) -> np.ndarray:
+    if not isinstance(composition, np.ndarray | list | tuple):
+        named = _amounts(composition)
+        if foreign := sorted(set(named) - set(elements)):
+            raise MadeError(f"{', '.join(foreign)} is not in the system {'-'.join(elements)}.")
+        composition = [named.get(symbol, 0) for symbol in elements]
+    amounts = np.array(composition, float, order="C")
+    if amounts.shape[-1:] != (len(elements),) or not ((amounts >= 0).all() and amounts.any(axis=-1).all()):
+        raise MadeError(f"A composition needs an amount, not negative, for each of {', '.join(elements)}.")
+    return amounts / amounts.sum(axis=-1, keepdims=True)
+
+
+def _amounts(composition: object) -> Mapping[str, float]:
+    if isinstance(composition, str | Mapping | Composition):
+        return Composition(composition).get_el_amt_dict()
+    return Crystal.of(composition).amounts

@@ -1,0 +1,84 @@
+"""The hull's height at a composition, as a small linear programme.
+
+The height is the cheapest mixture of entries with that composition. The pure elements are always such a
+mixture, so the simplex method can start from them. Unlike a triangulation it needs no special case for flat
+or tied hulls, and its cost barely grows with the number of elements.
+"""
+
+import numpy as np
+from numba import njit
+
+ENERGY_NOISE = 1e-11  # eV/atom
+PIVOT_NOISE = 1e-9
+GREEDY_PIVOTS = 50  # after these, Bland's rule, which cannot cycle on ties
+MAX_PIVOTS = 100_000
+
+
+@njit(cache=True)
+def supporting_planes(fractions: np.ndarray, energies: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """For each target composition, the chemical potentials of the hull facet below it.
+
+    `fractions` (entries, elements) must begin with the pure elements, in order.
+    """
+    size = fractions.shape[1]
+    planes = np.empty((len(targets), size))
+    inverse, amounts, direction = np.empty((size, size)), np.empty(size), np.empty(size)
+    basis = np.empty(size, np.int64)
+    for target in range(len(targets)):
+        plane = planes[target]
+        inverse.fill(0)
+        for k in range(size):
+            basis[k], inverse[k, k], amounts[k], plane[k] = k, 1, targets[target, k], energies[k]
+        for pivot in range(MAX_PIVOTS):
+            entering, depth = _entry_below(plane, fractions, energies, pivot < GREEDY_PIVOTS)
+            if entering < 0:
+                break
+            for row in range(size):
+                direction[row] = 0
+                for k in range(size):
+                    direction[row] += inverse[row, k] * fractions[entering, k]
+            leaving = _first_used_up(amounts, direction, basis)
+            basis[leaving] = entering
+            _pivot(inverse, amounts, direction, leaving)
+            for k in range(size):
+                plane[k] -= depth * inverse[leaving, k]
+        else:
+            raise ArithmeticError("the hull's simplex search did not end")
+    return planes
+
+
+@njit(cache=True)
+def _entry_below(plane: np.ndarray, fractions: np.ndarray, energies: np.ndarray, deepest: bool) -> tuple[int, float]:
+    found, found_depth = -1, ENERGY_NOISE
+    for entry in range(len(energies)):
+        depth = -energies[entry]
+        for k in range(len(plane)):
+            depth += plane[k] * fractions[entry, k]
+        if depth > found_depth:
+            found, found_depth = entry, depth
+            if not deepest:
+                break
+    return found, found_depth
+
+
+@njit(cache=True)
+def _first_used_up(amounts: np.ndarray, direction: np.ndarray, basis: np.ndarray) -> int:
+    found, found_ratio = 0, np.inf
+    for row in range(len(amounts)):
+        if direction[row] > PIVOT_NOISE:
+            ratio = max(amounts[row], 0.0) / direction[row]
+            if ratio < found_ratio - 1e-13 or (ratio < found_ratio + 1e-13 and basis[row] < basis[found]):
+                found, found_ratio = row, ratio
+    return found
+
+
+@njit(cache=True)
+def _pivot(inverse: np.ndarray, amounts: np.ndarray, direction: np.ndarray, leaving: int) -> None:
+    amounts[leaving] /= direction[leaving]
+    for k in range(len(amounts)):
+        inverse[leaving, k] /= direction[leaving]
+    for row in range(len(amounts)):
+        if row != leaving:
+            amounts[row] -= direction[row] * amounts[leaving]
+            for k in range(len(amounts)):
+                inverse[row, k] -= direction[row] * inverse[leaving, k]

@@ -1,0 +1,161 @@
+"""The known set of an episode: a source's structures, priced by the oracle under a protocol."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+from pymatgen.core import Structure
+
+from made.crystals.crystal import Crystal
+from made.crystals.library import Listing
+from made.crystals.systems import System, system_name
+from made.crystals.validity import is_smact_valid
+from made.errors import MadeError
+from made.hull import Hull, is_stable
+from made.storage import digest
+
+# No real compound comes near these (fluorides reach -4.5 eV/atom), so an energy beyond them is a model's fault.
+MIN_FORMATION_ENERGY, MAX_FORMATION_ENERGY = -6.0, 100.0  # eV/atom
+
+
+class Priced(Protocol):
+    """An oracle's answer, as far as a known set needs it."""
+
+    @property
+    def crystal(self) -> Crystal | None: ...
+    @property
+    def energy_per_atom(self) -> float | None: ...
+    @property
+    def reason(self) -> str: ...
+
+
+Relax = Callable[[list[Crystal]], Sequence[Priced]]
+
+
+@dataclass(frozen=True)
+class KnownEntry:
+    label: str
+    given: Crystal
+    crystal: Crystal  # relaxed under the strict protocol, as given under the paper's
+    energy_per_atom: float  # eV
+
+    @property
+    def structure(self) -> Structure:
+        return self.crystal.structure
+
+
+@dataclass(frozen=True)
+class Unpriced:
+    """A known structure that the oracle failed on. It is off the hull, but still not a discovery."""
+
+    label: str
+    given: Crystal
+    reason: str
+
+
+@dataclass(frozen=True)
+class KnownSet:
+    system: System
+    entries: tuple[KnownEntry, ...]
+    unpriced: tuple[Unpriced, ...] = ()
+
+    @cached_property
+    def hull(self) -> Hull:
+        return _hull(self.system, self.entries)
+
+    @cached_property
+    def geometries(self) -> tuple[Crystal, ...]:
+        """Everything that a proposal must differ from to be novel."""
+        priced = (crystal for entry in self.entries for crystal in (entry.crystal, entry.given))
+        return tuple(dict.fromkeys([*priced, *(entry.given for entry in self.unpriced)]))
+
+    def to_json(self) -> dict[str, Any]:
+        def plain(entry: object) -> dict[str, Any]:
+            return {key: item.to_json() if isinstance(item, Crystal) else item for key, item in vars(entry).items()}
+
+        return {"entries": list(map(plain, self.entries)), "unpriced": list(map(plain, self.unpriced))}
+
+    @classmethod
+    def from_json(cls, system: System, data: Mapping[str, Any]) -> "KnownSet":
+        def fields(entry: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: Crystal.from_json(item) if isinstance(item, dict) else item for key, item in entry.items()}
+
+        entries = tuple(KnownEntry(**fields(entry)) for entry in data["entries"])
+        return cls(system, entries, tuple(Unpriced(**fields(entry)) for entry in data["unpriced"]))
+
+
+def fingerprint(listings: Sequence[Listing]) -> str:
+    """Changes with the structures, not with where they are kept or with rounding in another machine's last digit."""
+    crystals = [listing.crystal for listing in listings]
+    return digest([(c.symbols, (c.cell.round(6) + 0).tolist(), (c.fractions.round(6) + 0).tolist()) for c in crystals])
+
+
+def strict_known_set(system: System, listings: Sequence[Listing], relax: Relax) -> KnownSet:
+    """Every structure, relaxed."""
+    entries, unpriced = [], []
+    for (label, given, _), answer in zip(listings, relax([listing.crystal for listing in listings]), strict=True):
+        if answer.crystal is None or answer.energy_per_atom is None:
+            unpriced.append(Unpriced(label, given, answer.reason))
+        else:
+            entries.append(KnownEntry(label, given, answer.crystal, answer.energy_per_atom))
+    for symbol in system:
+        if not any(entry.crystal.reduced_formula == symbol for entry in entries):
+            reason = next(
+                (entry.reason for entry in unpriced if entry.given.reduced_formula == symbol), "none is given"
+            )
+            raise MadeError(
+                f"The oracle could not price pure {symbol} ({reason}), which the hull of {system_name(system)} needs. "
+                "Check the oracle, or choose another known set."
+            )
+    hull, plausible = _hull(system, entries), []
+    for entry, formation in zip(entries, hull.formation_energy(hull.fractions, hull.energies), strict=True):
+        if problem := implausibility(formation):
+            unpriced.append(Unpriced(entry.label, entry.given, problem))
+        else:
+            plausible.append(entry)
+    return KnownSet(system, tuple(plausible), tuple(unpriced))
+
+
+def paper_known_set(
+    system: System, listings: Sequence[Listing], relax: Relax, tolerance: float, max_atoms: int
+) -> KnownSet:
+    """The published selection: small, SMACT-valid entries near the source's own hull, in their given geometry.
+
+    A source without energies of its own is priced by the oracle first.
+    """
+    if any(listing.source_energy_per_atom is None for listing in listings):
+        priced = strict_known_set(system, listings, relax).entries
+        source = [KnownEntry(entry.label, entry.given, entry.given, entry.energy_per_atom) for entry in priced]
+    else:
+        source = [KnownEntry(label, given, given, float(energy or 0)) for label, given, energy in listings]
+
+    pure = {symbol: [entry for entry in source if entry.given.reduced_formula == symbol] for symbol in system}
+    ground_states = [min(pure[symbol], key=lambda entry: entry.energy_per_atom) for symbol in system]
+    small = [entry for entry in source if len(entry.given) <= max_atoms and is_smact_valid(entry.given)]
+    # An element known only in large cells keeps its ground state: there is no hull without it.
+    small += [
+        entry for entry in ground_states if min(len(e.given) for e in pure[entry.given.reduced_formula]) > max_atoms
+    ]
+    kept = [
+        entry for entry, near in zip(small, is_stable(_hull(system, small).distances, tolerance), strict=True) if near
+    ]
+
+    to_relax = ground_states + [entry for entry in kept if entry.given.reduced_formula not in system]
+    relaxed = strict_known_set(system, [Listing(entry.label, entry.given) for entry in to_relax], relax)
+    energies = {entry.given: entry.energy_per_atom for entry in relaxed.entries}
+    for symbol, ground_state in zip(system, ground_states, strict=True):
+        energies |= dict.fromkeys((entry.given for entry in pure[symbol]), energies[ground_state.given])
+    entries = (KnownEntry(e.label, e.given, e.given, energies[e.given]) for e in kept if e.given in energies)
+    return KnownSet(system, tuple(entries), relaxed.unpriced)
+
+
+def implausibility(formation_energy_per_atom: float) -> str:
+    """Why a formation energy cannot be believed; empty if it can."""
+    if MIN_FORMATION_ENERGY <= formation_energy_per_atom <= MAX_FORMATION_ENERGY:
+        return ""
+    return f"a formation energy of {formation_energy_per_atom:.4g} eV/atom is not plausible"
+
+
+def _hull(system: System, entries: Sequence[KnownEntry]) -> Hull:
+    return Hull.of(system, [entry.crystal for entry in entries], [entry.energy_per_atom for entry in entries])

@@ -1,0 +1,59 @@
+"""What the built-in components share: typed settings, nesting, set-up checks and per-episode memory."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, ConfigDict
+
+from made.crystals.systems import System
+from made.envs.state import State
+from made.policies.registry import METHODS, build
+from made.settings import Settings
+
+T = TypeVar("T")
+
+
+def _build_each(kind: str, specs: object) -> list[Any]:
+    return [build(kind, spec) for spec in (specs if isinstance(specs, list | tuple) else [specs] if specs else [])]
+
+
+# Fields that take a component's name or mapping and hold the built component.
+APlanner = Annotated[Any, BeforeValidator(partial(build, "planner"))]
+AGenerator = Annotated[Any, BeforeValidator(partial(build, "generator"))]
+ASelector = Annotated[Any, BeforeValidator(partial(build, "selector"))]
+Filters = Annotated[Any, BeforeValidator(partial(_build_each, "filter"))]
+Selectors = Annotated[Any, BeforeValidator(partial(_build_each, "selector"))]
+
+
+class Component(Settings):
+    """Building one is cheap and loads no model. It keeps nothing between episodes, so it can be reused."""
+
+    model_config = ConfigDict(validate_default=True)
+
+    def obstacles(self) -> list[str]:
+        """What must be installed or fetched before this can work, found without doing any work."""
+        return []
+
+    def require(self, system: System) -> None:
+        """Raise MadeError, before a sweep starts, if this cannot work on `system`."""
+
+    def identity(self) -> dict[str, Any]:
+        """What decides its behaviour beyond its settings, such as the content of a file. It replaces those keys."""
+        return {}
+
+    def remembered(self, state: State, start: Callable[[], T]) -> T:
+        """This component's working data for the episode, made by `start` on first use."""
+        if id(self) not in state.memory:
+            state.memory[id(self)] = (self, start())  # holding it keeps its id from being reused
+        return state.memory[id(self)][1]
+
+
+def parts(component: object) -> Iterator[Any]:
+    """A component and all those nested in it."""
+    yield component
+    if isinstance(component, Component):
+        for _, value in component:
+            for item in value if isinstance(value, list) else [value]:
+                if any(hasattr(item, method) for method in METHODS.values()):
+                    yield from parts(item)

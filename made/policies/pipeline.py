@@ -1,0 +1,89 @@
+"""A policy in four stages: plan formulas, generate candidates, filter them, submit the best."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+from pymatgen.core import Structure
+
+from made.crystals.crystal import Crystal, InvalidStructure
+from made.crystals.formulas import FormulaSpace, formula_space
+from made.envs.state import State
+from made.errors import MadeError
+from made.policies.component import AGenerator, APlanner, ASelector, Component, Filters
+
+
+class Pipeline(Component):
+    """Plans formulas, generates candidates, filters them and submits the best."""
+
+    planner: APlanner = "random"
+    generator: AGenerator = "random"
+    filters: Filters = ()
+    selector: ASelector = "random"
+    candidates_per_formula: PositiveInt = 32
+
+    def propose(self, state: State) -> Structure:
+        space = narrowed(self.generator, state, formula_space(state.elements, state.max_atoms))
+        if not space:
+            raise MadeError(
+                f"There is no formula of {'-'.join(state.elements)} that passes SMACT and that the generator can make."
+            )
+        formulas = self.planner.plan(state, space)
+        candidates = as_crystals(self.generator.generate(state, formulas, self.candidates_per_formula), state)
+        if not candidates:
+            raise MadeError(
+                f"{type(self.generator).__name__} made no candidate for the {len(formulas)} planned formula(s)."
+            )
+        state.notes["candidates"] += len(candidates)
+
+        reasons = first_rejections(self.filters, state, candidates)
+        state.notes.update(f"rejected: {reason}" for reason in reasons if reason)
+        kept = [candidate for candidate, reason in zip(candidates, reasons, strict=True) if not reason]
+        if not kept:
+            state.notes["filters overruled"] += 1  # as published: a poor query beats none
+            kept = candidates
+        return kept[int(scores_of(self.selector, state, kept).argmax())].structure
+
+
+def narrowed(generator: Any, state: State, space: FormulaSpace) -> FormulaSpace:
+    return generator.narrow(state, space) if hasattr(generator, "narrow") else space
+
+
+def as_crystals(structures: Iterable[object], state: State) -> list[Crystal]:
+    """A generator's output, less anything that is not a crystal of this system."""
+    crystals = []
+    for structure in structures:
+        try:
+            crystal = Crystal.of(structure)
+        except InvalidStructure:
+            state.notes["rejected: not a crystal"] += 1
+            continue
+        if len(crystal) <= state.max_atoms and crystal.counts(state.elements).sum() == len(crystal):
+            crystals.append(crystal)
+        else:
+            state.notes["rejected: outside the system"] += 1
+    return crystals
+
+
+def first_rejections(filters: Sequence[Any], state: State, candidates: Sequence[Crystal]) -> list[str | None]:
+    """Each filter sees only what the ones before it kept."""
+    reasons: list[str | None] = [None] * len(candidates)
+    for each in filters:
+        if kept := [index for index, reason in enumerate(reasons) if not reason]:
+            verdicts = list(each.reject(state, [candidates[index] for index in kept]))
+            if len(verdicts) != len(kept) or not all(
+                verdict is None or isinstance(verdict, str) for verdict in verdicts
+            ):
+                raise MadeError(f"{type(each).__name__}.reject must return a reason or None for each candidate.")
+            for index, verdict in zip(kept, verdicts, strict=True):
+                reasons[index] = verdict
+    return reasons
+
+
+def scores_of(selector: Any, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
+    """A score that is not a number ranks last."""
+    scores = np.array(selector.score(state, candidates), float)
+    if scores.shape != (len(candidates),):
+        raise MadeError(f"{type(selector).__name__}.score must return one number for each candidate.")
+    return np.where(np.isnan(scores), -np.inf, scores)

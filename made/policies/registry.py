@@ -1,0 +1,108 @@
+"""From a name, a path or a mapping to a policy or a component: built in, a user's class, or an entry point."""
+
+import functools
+import importlib.metadata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from made import catalog, plugins
+from made.errors import MadeError, unknown_name
+from made.policies.protocols import Policy
+from made.settings import Settings
+
+METHODS = {"policy": "propose", "planner": "plan", "generator": "generate", "filter": "reject", "selector": "score"}
+PLURALS = {kind: "policies" if kind == "policy" else f"{kind}s" for kind in METHODS}
+BUILT_IN = {
+    "policy": {"pipeline": "pipeline:Pipeline"},
+    "planner": {
+        "all": "planners:AllFormulas",
+        "random": "planners:RandomPlanner",
+        "iterative": "planners:IterativePlanner",
+        "unexplored": "planners:UnexploredPlanner",
+        "ucb": "planners:UcbPlanner",
+        "diversity": "diversity_planner:DiversityPlanner",
+    },
+    "generator": {
+        "random": "generators:RandomGenerator",
+        "symmetric": "symmetric:SymmetricGenerator",
+        "template": "templates:TemplateGenerator",
+        "files": "generators:FileGenerator",
+        "chemeleon": "chemeleon:ChemeleonGenerator",
+        "pool": "generators:Pool",
+    },
+    "filter": {
+        "min-distance": "filters:MinDistanceFilter",
+        "smact": "filters:SmactFilter",
+        "unique": "filters:UniquenessFilter",
+        "chain": "filters:FilterChain",
+    },
+    "selector": {
+        "random": "selectors:RandomSelector",
+        "diversity": "selectors:DiversitySelector",
+        "surrogate": "surrogate:SurrogateSelector",
+        "weighted": "selectors:WeightedSelector",
+        "pareto": "selectors:ParetoSelector",
+    },
+}
+
+
+def load(policy: object, **arguments: Any) -> Policy:
+    """A policy from its name, a YAML file, `./file.py:Class` or a mapping. Keywords change its settings."""
+    return build("policy", catalog.merged(expand_policy(policy), arguments))
+
+
+def expand_policy(spec: object) -> dict[str, Any]:
+    """A policy's settings with any named policy written out, so that `type` is a class."""
+    name, arguments = split("policy", {"type": "pipeline", **spec} if isinstance(spec, dict) else spec)
+    if name in catalog.names("policy") or catalog.is_yaml_path(name):
+        try:
+            return catalog.merged(expand_policy(catalog.load("policy", name)), arguments)
+        except RecursionError:
+            raise MadeError(f"The policy {name} starts from itself. Change its `type`.") from None
+    return {"type": name, **arguments}
+
+
+def build(kind: str, spec: object) -> Any:
+    """A component from a name or `{type: name, ...}`. One that is already built is handed back."""
+    if not isinstance(spec, str | Path | Mapping) and hasattr(spec, METHODS[kind]):
+        return spec() if isinstance(spec, type) else spec
+    name, arguments = split(kind, spec)
+    factory = find(kind, name)
+    if isinstance(factory, type) and issubclass(factory, Settings):
+        component = factory.parse(arguments, f"{kind}." if kind != "policy" else "")
+    else:
+        component = plugins.construct(factory, arguments, name)
+    if not callable(getattr(component, METHODS[kind], None)):
+        raise MadeError(f"{name} is not a {kind}: it needs a method `{METHODS[kind]}`. See docs/policies.md.")
+    return component
+
+
+def split(kind: str, spec: object) -> tuple[str, dict[str, Any]]:
+    if isinstance(spec, str | Path):
+        return str(spec), {}
+    if not isinstance(spec, Mapping) or not isinstance(spec.get("type"), str):
+        raise MadeError(f"{spec!r} is not a {kind}. Give its name, or a mapping like {{type: NAME, key: value}}.")
+    return spec["type"], {key: value for key, value in spec.items() if key != "type"}
+
+
+def find(kind: str, name: str) -> Any:
+    return plugins.load_object(reference(kind, name))
+
+
+def reference(kind: str, name: str) -> str:
+    """Where a name's class is, as `module:Class` or `file.py:Class`."""
+    if name in BUILT_IN[kind]:
+        return f"made.policies.{BUILT_IN[kind][name]}"
+    if name in installed(kind):
+        return installed(kind)[name]
+    if plugins.is_reference(name):
+        return name
+    choices = [*(catalog.names(kind) if kind == "policy" else BUILT_IN[kind]), *installed(kind)]
+    raise unknown_name(kind, name, choices, "For your own, write ./file.py:Class.")
+
+
+@functools.cache
+def installed(kind: str) -> dict[str, str]:
+    """What other packages offer under the entry-point groups `made.policies`, `made.planners` and so on."""
+    return {point.name: point.value for point in importlib.metadata.entry_points(group=f"made.{PLURALS[kind]}")}

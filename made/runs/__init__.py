@@ -1,0 +1,1 @@
+"""Sweeps: their configuration, their execution, and the records that they leave."""

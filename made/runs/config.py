@@ -1,0 +1,148 @@
+"""A sweep's settings: the defaults, then a task, then the sweep file, then the command line."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
+
+from made import catalog
+from made.crystals.systems import System
+from made.envs.discovery import DEFAULT_SYSTEM
+from made.envs.rules import Rules
+from made.errors import MadeError, unknown_name
+from made.known import sources
+from made.oracles.oracle import DEFAULT_ORACLE, parse_settings
+from made.policies import registry
+from made.runs.overrides import parse_override
+from made.runs.system_lists import parse_systems
+from made.settings import Settings, unknown_key
+
+MAX_AUTOMATIC_WORKERS = 8
+MAX_TASK_DEPTH = 10
+DEFAULTS = {
+    "systems": [DEFAULT_SYSTEM],
+    "policies": ["random", "template", "template-surrogate"],
+    "oracle": DEFAULT_ORACLE,
+    "known": "prototypes",
+    "launcher": "local",
+}
+
+
+class Launcher(Settings):
+    name: Literal["local"]
+
+
+class Sweep(Rules):
+    systems: list[System]
+    policies: dict[str, dict[str, Any]]  # by the label that results carry
+    oracle: dict[str, Any]
+    known: list[str]
+    episodes: int = Field(default=5, ge=1, le=100_000)
+    seed: NonNegativeInt = 0
+    workers: PositiveInt = Field(default_factory=lambda: min(_cores(), MAX_AUTOMATIC_WORKERS))
+    launcher: Launcher
+    out: Path
+
+    @field_validator("out", mode="before")
+    @classmethod
+    def _as_folder(cls, out: object) -> Path:
+        if not str(out or "").strip():
+            raise MadeError("`out` is empty. Give the folder for the results.")
+        return Path(str(out)).expanduser()
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(**self.model_dump(include=set(Rules.model_fields)))
+
+
+def compose(name: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
+    """From a shipped sweep's or task's name, or a YAML file, and `key=value` arguments."""
+    changes = [parse_override(argument) for argument in overrides]
+    values: dict[str, Any] = DEFAULTS | {"out": f"results/{Path(name or 'run').stem}"}
+    values |= _with_task(_base(name), f" It is in {name}." if name else "")
+    values |= _with_task({keys[0]: value for keys, value in changes if len(keys) == 1})
+    values["policies"] = _labelled(values["policies"])
+    for keys, value in changes:
+        if len(keys) > 1:
+            _check_nested(keys, values)
+            values = catalog.merged(values, functools.reduce(lambda inner, key: {key: inner}, keys[::-1], value))
+    values = _interpolated(values)
+    if not values["known"] or not isinstance(values["known"], str | list):
+        raise MadeError(f"`known` needs a path or one of {', '.join(sources.NAMED_SOURCES)}.")
+    return Sweep.parse(
+        values
+        | {
+            "systems": parse_systems(values["systems"]),
+            "oracle": parse_settings(values["oracle"]).model_dump(),
+            "known": sources.as_list(values["known"]),
+            "launcher": Launcher.parse(catalog.expand("launcher", values["launcher"]), "launcher."),
+        }
+    )
+
+
+def _base(name: str | None) -> dict[str, Any]:
+    if name is None:
+        return {}
+    if name in catalog.names("task"):
+        return {"task": name}
+    if catalog.is_yaml_path(name) or name in catalog.names("sweep"):
+        return catalog.load("sweep", name)
+    choices = catalog.names("sweep") + catalog.names("task")
+    raise unknown_name("sweep or task", name, choices, "A file's name must end in .yaml.")
+
+
+def _with_task(layer: dict[str, Any], where: str = "") -> dict[str, Any]:
+    """A task supplies the keys that its layer does not set."""
+    for _ in range(MAX_TASK_DEPTH):
+        for key in layer.keys() - {*Sweep.model_fields, "task"}:
+            raise MadeError(f"{unknown_key(key, [*Sweep.model_fields, 'task'])}{where}")
+        if "task" not in layer:
+            return layer
+        layer = catalog.load("task", layer["task"]) | {key: value for key, value in layer.items() if key != "task"}
+    raise MadeError(f"The task {layer['task']} starts from itself. Remove its `task` key.")
+
+
+def _labelled(policies: object) -> dict[str, dict[str, Any]]:
+    if isinstance(policies, dict) and not policies.keys() & {"type", "name", *registry.METHODS}:
+        policies = [
+            {"name": label, **(s if isinstance(s, dict) else {"type": s or label})} for label, s in policies.items()
+        ]
+    if not policies:
+        raise MadeError("`policies` is empty. Name at least one, as in [random].")
+    labelled: dict[str, dict[str, Any]] = {}
+    for spec in policies if isinstance(policies, list) else [policies]:
+        expanded = registry.expand_policy(spec)
+        source = spec.get("type", "pipeline") if isinstance(spec, dict) else spec
+        short = Path(source).stem if catalog.is_yaml_path(source) else source.replace(":", ".").rpartition(".")[2]
+        label = str(expanded.pop("name", None) or short or source)
+        if label.casefold() in map(str.casefold, labelled):
+            raise MadeError(f"Two policies are called {label!r}. Tell them apart with {{type: {source}, name: OTHER}}.")
+        labelled[label] = expanded
+    return labelled
+
+
+def _check_nested(keys: list[str], values: dict[str, Any]) -> None:
+    if keys[0] not in {"oracle", "policies", "launcher"}:
+        raise unknown_key(".".join(keys), Sweep.model_fields)
+    if keys[0] == "policies" and keys[1] not in values["policies"]:
+        raise unknown_name("policy in this sweep", keys[1], values["policies"])
+
+
+def _interpolated(values: dict[str, Any]) -> Any:
+    """Fill in `${seed}`, `${oc.env:NAME}` and the like."""
+    plain = {
+        key: field.default for key, field in Sweep.model_fields.items() if isinstance(field.default, int | float | str)
+    }
+    try:
+        return OmegaConf.to_container(OmegaConf.create(plain | values, flags={"allow_objects": True}), resolve=True)
+    except OmegaConfBaseException as error:
+        raise MadeError(f"Cannot fill in `{error.full_key}`: {str(error).splitlines()[0]}") from None
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

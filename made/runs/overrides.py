@@ -1,0 +1,37 @@
+"""`key=value` arguments, in Hydra's override grammar."""
+
+import re
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from made.errors import MadeError
+
+_LIST_KEYS = {"systems", "policies", "known", "filters", "selectors"}
+_TEXT_KEYS = {"out", "path"}  # `out=007` is a folder, not the number 7
+
+
+def parse_override(argument: str) -> tuple[list[str], Any]:
+    """The key's path and its value. Hydra's `+` and `++` prefixes are accepted and not needed."""
+    key, equals, text = argument.partition("=")
+    keys = key.strip().lstrip("+").split(".")
+    if not equals or not all(keys):
+        raise MadeError(f"{argument!r} is not of the form key=value. Quote an argument that has spaces or brackets.")
+    is_plain = not re.match(r"\s*['\"\[{]", text)
+    if is_plain and keys[-1] in _TEXT_KEYS:
+        return keys, text
+    try:
+        override = OverridesParser.create().parse_override(f"key={text}")
+    except HydraException:
+        if is_plain:
+            return keys, text  # a path with characters that the grammar would want quoted
+        raise MadeError(
+            f"Cannot read the value in {argument!r}. Write a list as [a,b] and a mapping as {{a:1}}, "
+            "and put quotes round an item that has unusual characters."
+        ) from None
+    if not override.is_sweep_override():
+        return keys, override.value()
+    if keys[-1] not in _LIST_KEYS:
+        raise MadeError(f"{key} takes one value, not {text}. Run each with an `out` of its own.")
+    return keys, parse_override(f"{key}=[{text}]")[1]

@@ -1,0 +1,151 @@
+"""The record of an episode: one JSON object a line, only ever appended to. docs/records.md gives the format."""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from made.crystals.systems import parse_system
+from made.envs.rules import Rules
+from made.envs.state import Query
+from made.errors import MadeError, describe
+from made.known.known_set import KnownSet
+from made.storage import atomic_write, digest
+
+FORMAT, VERSION = "made-episode", 1
+
+
+@dataclass(frozen=True)
+class Header:
+    policy: str
+    system: str
+    episode: int
+    settings: dict[str, Any]  # all that decides the results
+    provenance: dict[str, Any]  # the resolved config, package versions, known sources and start time
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(**{key: self.settings[key] for key in Rules.model_fields})
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one step took, beside the oracle's own time."""
+
+    policy_seconds: float
+    environment_seconds: float
+    surrogate_calls: int
+    surrogate_seconds: float
+    notes: dict[str, int]
+
+
+@dataclass
+class Record:
+    path: Path
+    header: Header
+    known: KnownSet
+    queries: list[Query] = field(default_factory=list)
+    costs: list[Cost] = field(default_factory=list)
+    failure: str = ""  # why the last attempt stopped early, if it is known
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self.queries) >= self.header.settings["budget"]
+
+
+def policy_folder(out: Path, policy: str) -> Path:
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", policy)[:60]
+    return out / "episodes" / (safe if safe == policy else f"{safe}-{digest(policy)[:6]}")
+
+
+def record_path(out: Path, policy: str, system: str, episode: int) -> Path:
+    return policy_folder(out, policy) / system / f"{episode:03d}.jsonl"
+
+
+def record_paths(out: Path) -> list[Path]:
+    return sorted(out.glob("episodes/*/*/[0-9]*.jsonl"))
+
+
+def create(path: Path, header: Header, known: KnownSet) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as file:
+        file.write(_line({"format": FORMAT, "version": VERSION, **asdict(header)}) + _line(known.to_json()))
+
+
+def append_query(path: Path, query: Query, cost: Cost) -> None:
+    _append(path, {"query": query.to_json(), "cost": asdict(cost)})
+
+
+def append_failure(path: Path, reason: str) -> None:
+    _append(path, {"failure": reason})
+
+
+def read(path: Path) -> Record:
+    lines = _whole_lines(path)
+    header, number = _header(path, next(lines, b"")), 2
+    try:
+        record = Record(path, header, _known_set(header.system, next(lines, b"")))
+        for number, entry in enumerate(lines, start=3):  # noqa: B007 (the handler names the line)
+            data = json.loads(entry)
+            record.failure = data.get("failure", "")
+            if "failure" not in data:
+                record.queries.append(Query.from_json(data["query"]))
+                record.costs.append(Cost(**data["cost"]))
+                if record.queries[-1].step != len(record.queries):
+                    raise MadeError(f"it holds step {record.queries[-1].step} in place of {len(record.queries)}")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(path, number, error) from error
+    return record
+
+
+def peek(path: Path) -> tuple[Header, int]:
+    """The header and the number of queries, without parsing the rest."""
+    lines = _whole_lines(path)
+    return _header(path, next(lines, b"")), sum(line.startswith(b'{"query"') for line in lines)
+
+
+def _line(data: dict[str, Any]) -> bytes:
+    return json.dumps(data, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+
+
+def _append(path: Path, data: dict[str, Any]) -> None:
+    with path.open("rb+") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) != b"\n":  # a kill or a full disk tore the last line, which therefore never counted
+            file.seek(0)
+            file.seek(file.truncate(file.read().rindex(b"\n") + 1))
+        file.write(_line(data))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    return iter(path.read_bytes().split(b"\n")[:-1])
+
+
+def _header(path: Path, line: bytes) -> Header:
+    try:
+        data = json.loads(line)
+        if data.pop("format") != FORMAT:
+            raise MadeError("it is not an episode record")
+        if (version := data.pop("version")) <= VERSION:
+            return Header(**data)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(path, 1, error) from error
+    raise MadeError(f"{path} has format version {version}, and this MADE reads up to {VERSION}. Upgrade MADE.")
+
+
+@functools.lru_cache(maxsize=64)
+def _known_set(system: str, line: bytes) -> KnownSet:
+    """Episodes on one system repeat this line, and can share its hull."""
+    return KnownSet.from_json(parse_system(system), json.loads(line))
+
+
+def _damaged(path: Path, line: int, error: Exception) -> MadeError:
+    return MadeError(
+        f"{path} is damaged at line {line} ({describe(error)}). Move it away, and that episode runs again."
+    )

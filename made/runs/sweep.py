@@ -1,0 +1,161 @@
+"""Run a sweep. Everything that can be wrong with it is found before the output folder is touched."""
+
+import contextlib
+import datetime
+import importlib.metadata
+import json
+import os
+import platform
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+import made
+from made import optional, oracles
+from made.crystals import identity
+from made.crystals.crystal import Crystal
+from made.crystals.systems import system_name
+from made.errors import MadeError
+from made.known import sources
+from made.known.known_set import KnownSet, fingerprint
+from made.oracles import cache
+from made.oracles.oracle import obstacles
+from made.policies import registry
+from made.policies.component import Component, parts
+from made.policies.description import describe
+from made.progress import notice, progress
+from made.runs import records
+from made.runs.config import Sweep
+from made.runs.player import Job, play
+from made.runs.resuming import recorded_queries
+from made.runs.workers import Tick, Workers, local_workers
+from made.settings import without_secrets
+
+PACKAGES = ("ase", "numba", "numpy", "pymatgen", "pymatgen-core", "scipy", "sevenn", "smact", "spglib", "torch")
+
+
+def run(sweep: Sweep) -> dict[str, str]:
+    """Play whatever the records in `sweep.out` still lack. Returns the reason for each episode that failed."""
+    _check_writable(sweep.out)
+    oracle, policies = _prepare_models(sweep)
+    found = {system_name(system): sources.find(sweep.known, system) for system in sweep.systems}
+    shared = _plain(
+        sweep.rules.model_dump()
+        | {
+            "seed": sweep.seed,
+            "oracle": oracle.identity,
+            "known": [name if name in sources.NAMED_SOURCES else "files" for name in sweep.known],
+            "matcher": identity.TOLERANCES,
+        }
+    )
+    contents = {name: fingerprint(each.listings) for name, each in found.items()}
+    recorded_queries(sweep.out, shared, policies, contents)  # refuse now, before the long part
+
+    with local_workers(sweep.workers) as workers:
+        known = {name: _known_set(sweep, name, each, oracle, workers) for name, each in found.items()}
+        with _claimed(sweep.out):
+            done, provenance, jobs = recorded_queries(sweep.out, shared, policies, contents), _provenance(sweep), []
+            for index in range(sweep.episodes):
+                for name in found:
+                    for label, spec in sweep.policies.items():
+                        settings = shared | {"known_content": contents[name], "policy": policies[label]}
+                        origin = provenance | {"known": found[name].provenance}
+                        path = records.record_path(sweep.out, label, name, index)
+                        jobs.append(
+                            Job(path, records.Header(label, name, index, settings, origin), known[name], oracle, spec)
+                        )
+            return _play_all(jobs, done, sweep.budget, workers)
+
+
+def _prepare_models(sweep: Sweep) -> tuple[oracles.Oracle, dict[str, Any]]:
+    """The oracle, and each policy's description. All that is missing is said at once, before anything is loaded."""
+    built = {label: _built(label, spec) for label, spec in sweep.policies.items()}
+    components = [part for policy in built.values() for part in parts(policy) if isinstance(part, Component)]
+    missing = obstacles(sweep.oracle) + sources.check(sweep.known, sweep.systems)
+    optional.raise_if_any(missing + [problem for component in components for problem in component.obstacles()])
+    oracle = oracles.load(sweep.oracle)
+    for system in sweep.systems:
+        oracle.require(system)
+        for component in components:
+            component.require(system)
+    return oracle, {label: _plain(describe("policy", sweep.policies[label], built[label])) for label in built}
+
+
+def _built(label: str, spec: dict[str, Any]) -> Any:
+    try:
+        return registry.build("policy", spec)
+    except MadeError as error:
+        raise MadeError(str(error) if label in str(error) else f"In the policy {label}: {error}") from error
+
+
+def _known_set(sweep: Sweep, name: str, found: sources.Found, oracle: oracles.Oracle, workers: Workers) -> KnownSet:
+    def relax(crystals: list[Crystal]) -> list[oracles.Evaluation]:
+        answers = {crystal: answer for crystal in crystals if (answer := cache.lookup(oracle, crystal))}
+        todo = sorted(set(crystals) - answers.keys(), key=len, reverse=True)
+        with progress(f"Relaxing the known {name} phases", len(todo)) as update:
+            answers |= zip(todo, workers.map(partial(_evaluate, oracle), todo, update), strict=True)
+        return [answers[crystal] for crystal in crystals]
+
+    known = sweep.rules.known_set(tuple(name.split("-")), found.listings, relax)
+    if known.unpriced:
+        first = known.unpriced[0]
+        notice(
+            f"{name}: {len(known.unpriced)} known structure(s) failed to relax and stay off the hull, "
+            f"such as {first.label} ({first.reason}). The records list them."
+        )
+    return known
+
+
+def _evaluate(oracle: oracles.Oracle, crystal: Crystal, tick: Tick) -> oracles.Evaluation:
+    evaluation = cache.evaluate_cached(oracle, crystal)
+    tick()
+    return evaluation
+
+
+def _play_all(jobs: Sequence[Job], done: dict[Path, int], budget: int, workers: Workers) -> dict[str, str]:
+    already = sum(done.get(job.path, 0) for job in jobs)
+    todo = [job for job in jobs if done.get(job.path, 0) < budget]
+    notice(
+        f"{len(jobs)} episode(s) of {budget} queries" + (f"; {already:,} queries are on record." if already else ".")
+    )
+    with progress("Queries", len(jobs) * budget - already) as update:
+        reasons = workers.map(play, todo, update)
+    return {str(job): reason for job, reason in zip(todo, reasons, strict=True) if reason}
+
+
+def _check_writable(out: Path) -> None:
+    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise MadeError(f"Cannot write to out={out}: {nearest} is not a writable folder. Choose another `out`.")
+
+
+@contextlib.contextmanager
+def _claimed(out: Path) -> Iterator[None]:
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise MadeError(f"Another run is writing to {out}. Wait for it, or choose another `out`.") from None
+    with lock:
+        yield
+
+
+def _provenance(sweep: Sweep) -> dict[str, Any]:
+    versions = {"made": made.__version__, "python": platform.python_version()}
+    for package in PACKAGES + optional.DISTRIBUTIONS:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return {
+        "config": _plain(without_secrets(sweep.model_dump() | {"systems": list(map(system_name, sweep.systems))})),
+        "versions": versions,
+        "platform": f"{platform.system()} {platform.machine()}",
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """As it will read back from a record, so that the two compare equal."""
+    return json.loads(json.dumps(value, default=str), parse_constant=str)
