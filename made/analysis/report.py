@@ -88,9 +88,10 @@ def _table(*headings: str) -> Table:
 
 def _setup(results: Results) -> str:
     settings, systems = results.settings, sorted(set(results.queries["system"]))
+    oracle = settings["oracle"].get("model") or settings["oracle"]["calculator"]
     return (
         f"{', '.join(systems) if 0 < len(systems) <= 2 else f'{len(systems)} systems'} · "
-        f"{settings['oracle'].get('model') or settings['oracle']['calculator']} · known: {'+'.join(settings['known'])} · "
+        f"{oracle} · known: {'+'.join(settings['known'])} · "
         f"{settings['protocol']} · {settings['tolerance']:g} eV/atom · {settings['budget']} queries"
     )
 

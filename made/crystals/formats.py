@@ -94,6 +94,9 @@ def _cif_block(text: str) -> Crystal:
     if len(fields.get("_atom_site_fract_x", ())) > MAX_ATOMS_PER_CELL:
         raise InvalidStructure(f"it lists more than {MAX_ATOMS_PER_CELL} atoms, the limit for a cell")
     crystal = _of_pymatgen(parser.parse_structures(primitive=False, on_error="raise")[0])
+    for label in fields.get("_atom_site_type_symbol") or fields.get("_atom_site_label", ()):
+        if re.match(r"[DT](?![A-Za-z])", label) and 1 in crystal.numbers:
+            _element_number(label)  # notes the isotope, which the parser has dropped
     _check_stated_formula(fields.get("_chemical_formula_sum", ""), crystal)
     return crystal
 
@@ -154,7 +157,7 @@ def _extxyz_frame(atoms: int, frame: list[str]) -> Crystal:
     if not frame or len(rows) < atoms:
         raise InvalidStructure(f"it is cut short: {atoms} atoms were promised and {len(rows)} follow")
     info = {key.lower(): value for key, value in key_val_str_to_dict(frame[0]).items()}
-    if "lattice" not in info or not np.all(info.get("pbc", True)):
+    if np.size(info.get("lattice")) != 9 or not np.all(info.get("pbc", True)):
         raise InvalidStructure('it is not periodic in all three directions; it needs Lattice="..." and pbc="T T T"')
     columns, start = {}, 0
     fields = info.get("properties", "species:S:1:pos:R:3").split(":")

@@ -32,7 +32,7 @@ class Encoding:
             fractions=spaces.Box(0.0, 1.0, (atoms, 3)),
             lattice=spaces.Box(0.0, 1.0, (6,)),
         )
-        self._boxes = {
+        self._boxes: dict[str, Any] = {
             "budget_left": spaces.Box(0, budget, (1,), np.int64),
             "hull": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (len(self.grid),)),
             "counts": spaces.Box(0, atoms, (budget, len(system)), np.int64),
@@ -41,7 +41,7 @@ class Encoding:
             "e_above_hull": spaces.Box(0, ENERGY_BOUND, (budget,)),
             "discovery": spaces.Box(0, 1, (budget,), np.int64),
         }
-        self.observation_space = spaces.Dict(list(self._boxes.items()))
+        self.observation_space: spaces.Space[Any] = spaces.Dict(list(self._boxes.items()))
 
     def decode(self, action: Mapping[str, Any]) -> Crystal:
         try:
@@ -72,7 +72,7 @@ class Encoding:
         for name, box in self._boxes.items():
             padded = np.zeros(box.shape)
             padded[: len(values[name])] = np.nan_to_num(values[name])
-            observation[name] = padded.clip(box.low, box.high).astype(box.dtype)
+            observation[name] = padded.round(9).clip(box.low, box.high).astype(box.dtype)
         return observation
 
 

@@ -10,7 +10,7 @@ from made.hull.hull import Hull
 
 TRIANGLE = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 SHADING_DIVISIONS = 60
-STYLES = {
+STYLES: dict[str, dict[str, Any]] = {
     "known": {"color": "0.45", "marker": "o", "s": 14},
     "queried": {"color": "tab:orange", "marker": "x", "s": 22},
     "discovered": {"color": "tab:red", "marker": "*", "s": 90},
@@ -20,12 +20,12 @@ STYLES = {
 def hull_picture(hull: Hull, kinds: np.ndarray, title: str) -> np.ndarray:
     """An RGB image. `kinds` labels each entry with a key of STYLES."""
     figure = Figure(figsize=(6.4, 4.8), dpi=100, layout="constrained")
-    axes = figure.add_subplot(title=title)
+    axes: Any = figure.add_subplot(title=title)
     draw = {2: _binary, 3: _ternary}.get(len(hull.elements), _higher)
     points = draw(axes, hull, hull.formation_energy(hull.fractions, hull.energies))
     axes.scatter(*points[hull.on_hull].T, s=130, facecolors="none", edgecolors="black", label="on the hull", zorder=2)
     for kind, style in STYLES.items():
-        axes.scatter(*points[kinds == kind].T, label=kind, zorder=3, **style)  # type: ignore[arg-type]
+        axes.scatter(*points[kinds == kind].T, label=kind, zorder=3, **style)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()

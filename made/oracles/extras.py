@@ -111,7 +111,7 @@ def _potential(
             calculator = torch_models.isolated(build(weights, device))
         except Exception as error:
             raise MadeError(
-                f"{package} cannot load {weights} ({describe(error)}). Replace the file; if it is a download, delete it."
+                f"{package} cannot load {weights} ({describe(error)}). Replace it, or delete a download."
             ) from error
     identity = {
         "model": settings.model,

@@ -85,7 +85,7 @@ def _unpack(path: Path) -> None:
     try:
         with tarfile.open(ARCHIVE.fetch()) as archive, atomic_write(path) as file:
             member = next(member for member in archive if Path(member.name).name == CHECKPOINT and member.isfile())
-            shutil.copyfileobj(archive.extractfile(member), file)  # type: ignore[misc]
+            shutil.copyfileobj(archive.extractfile(member), file)  # type: ignore[arg-type]
     except (tarfile.TarError, EOFError, StopIteration) as error:
         raise MadeError(f"{ARCHIVE.path} is damaged or lacks {CHECKPOINT}. Delete it to download it again.") from error
 

@@ -1,4 +1,4 @@
-"""The diversity planner. It measures against attempted formulas only, so memory grows with the space, not its square."""
+"""The diversity planner. It measures against attempted formulas only, so its memory is linear in the space."""
 
 from typing import Literal
 

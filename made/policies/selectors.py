@@ -35,7 +35,7 @@ class _Combination(Component):
     def _scaled_scores(self, state: State, candidates: Sequence[Crystal]) -> tuple[np.ndarray, np.ndarray]:
         """Scores from 0 to 1, a row for each selector; and which candidates a selector gave up on."""
         scores = np.array([scores_of(selector, state, candidates) for selector in self.selectors])
-        return np.array([_min_max(row, if_equal=0.5) for row in scores]), np.isneginf(scores).any(axis=0)
+        return np.array([_min_max(row, if_equal=0.5) for row in scores]), np.isneginf(scores.min(axis=0))
 
 
 class WeightedSelector(_Combination):

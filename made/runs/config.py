@@ -117,7 +117,7 @@ def _labelled(policies: object) -> dict[str, dict[str, Any]]:
     labelled: dict[str, dict[str, Any]] = {}
     for spec in policies if isinstance(policies, list) else [policies]:
         expanded = registry.expand_policy(spec)
-        source = spec.get("type", "pipeline") if isinstance(spec, dict) else spec
+        source = str(spec.get("type", "pipeline") if isinstance(spec, dict) else spec)
         short = Path(source).stem if catalog.is_yaml_path(source) else source.replace(":", ".").rpartition(".")[2]
         label = str(expanded.pop("name", None) or short or source)
         if label.casefold() in map(str.casefold, labelled):

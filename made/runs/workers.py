@@ -14,7 +14,8 @@ from made.errors import MadeError
 
 POLL_SECONDS = 0.2
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Tick = Callable[[], None]
 
 _ticks: Any = None  # in a worker, the counter that it shares with the driver

@@ -74,7 +74,7 @@ def _polynomials(spherical: Any) -> np.ndarray:
     """The spherical harmonics as terms (component, power of x, of y, of z, coefficient). The fit is exact."""
     directions = np.random.default_rng(0).normal(size=(200, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    terms = []
+    terms: list[tuple[float, ...]] = []
     for component, values in enumerate(spherical(torch.from_numpy(directions)).numpy().T):
         degree = int(np.sqrt(component))
         powers = [p for p in itertools.product(range(degree + 1), repeat=3) if sum(p) == degree]
@@ -85,7 +85,8 @@ def _polynomials(spherical: Any) -> np.ndarray:
 
 def _convolution(module: Any, edges: Any, cutoff: float) -> dict[str, np.ndarray]:
     product = module.convolution
-    blocks, terms, couplings = [], [], []
+    terms: list[tuple[int, int, int]] = []
+    blocks, couplings = [], []
     for path in product.instructions:
         channels, irrep_in = product.irreps_in1[path.i_in1]
         degrees = irrep_in.l, product.irreps_in2[path.i_in2].ir.l, product.irreps_out[path.i_out].ir.l

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+EXTRAS_INSTALLED := .venv-extras/.installed
+TORCH := $(shell grep '^torch==' constraints.txt)
+
+.PHONY: install demo test lint test-extras
+
+install: $(INSTALLED)
+
+demo: $(INSTALLED)
+	$(BIN)/made run demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# MACE pins an old e3nn, so the extras get an environment of their own.
+test-extras: $(EXTRAS_INSTALLED)
+	.venv-extras/bin/pytest -n 2 --dist loadfile tests/extras
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(call set_up,.venv,constraints.txt,dev)
+
+$(EXTRAS_INSTALLED): pyproject.toml constraints-extras.txt
+	$(call set_up,.venv-extras,constraints-extras.txt,dev$(,)orb$(,)mace$(,)chgnet$(,)chemeleon$(,)pyxtal$(,)mp)
+
+, := ,
+define set_up
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "MADE needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(1)
+	$(1)/bin/pip install --quiet --upgrade pip
+	$(1)/bin/pip install --quiet --constraint $(2) $(TORCH) --editable '.[$(3)]'
+	@touch $@
+endef

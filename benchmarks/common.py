@@ -1,0 +1,25 @@
+"""What the benchmarks share."""
+
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def print_hardware() -> None:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    model = next(
+        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")), platform.processor()
+    )
+    vectors = "AVX-512" if any("avx512f" in line for line in lines) else platform.machine()
+    print(f"{model}, {vectors}, Python {platform.python_version()}")
+
+
+def timed(work: Callable[..., T], *arguments: object) -> tuple[T, float]:
+    """The result, and the seconds it took."""
+    started = time.perf_counter()
+    return work(*arguments), time.perf_counter() - started

@@ -1,0 +1,52 @@
+import os
+import shutil
+import socket
+import tempfile
+
+import pytest
+from helpers import SHARED_STRUCTURES, Server
+from hypothesis import settings
+
+from made import downloads
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Tests get an empty cache (or $MADE_TEST_CACHE), and every address they could use leads to a closed local port."""
+    if hasattr(config, "workerinput"):
+        return  # a worker of pytest-xdist inherits all this
+    os.environ["MADE_CACHE"] = os.environ.get("MADE_TEST_CACHE") or tempfile.mkdtemp(prefix="made-tests-")
+    if "MADE_TEST_CACHE" not in os.environ:
+        config.add_cleanup(lambda cache=os.environ["MADE_CACHE"]: shutil.rmtree(cache))
+    closed = socket.socket()
+    closed.bind(("127.0.0.1", 0))
+    config.add_cleanup(closed.close)
+    os.environ["MADE_MIRROR"] = os.environ["MP_API_ENDPOINT"] = f"http://127.0.0.1:{closed.getsockname()[1]}/"
+    os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
+    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ.pop("MP_API_KEY", None)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MADE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A loopback server that stands in for the download mirror and for Materials Project."""
+    with Server() as running:
+        monkeypatch.setenv("MADE_MIRROR", running.url)
+        monkeypatch.setenv("MP_API_ENDPOINT", running.url)
+        monkeypatch.setattr(downloads, "RETRY_WAITS_SECONDS", (0, 0, 0))
+        yield running
+
+
+@pytest.fixture(scope="session")
+def materials_project_file():
+    if not SHARED_STRUCTURES.exists():
+        pytest.skip(f"needs Materials Project structures, which are not in the repository, at {SHARED_STRUCTURES}")
+    return SHARED_STRUCTURES

@@ -1,0 +1,108 @@
+"""PyXtal, and Chemeleon with a small model of random weights, on the real packages."""
+
+import tarfile
+
+import numpy as np
+import pytest
+from helpers import QUICK, Stub, made_command, started
+
+import made
+from made import MadeError, policies
+from made.crystals import symmetry
+from made.policies import chemeleon
+from made.policies.registry import build
+
+for package in ("pyxtal", "chemeleon_dng"):
+    pytest.importorskip(package, reason="needs the extras; run `make test-extras`")
+import torch  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    import pytorch_lightning
+    from chemeleon_dng.script_util import create_diffusion_module
+
+    torch.manual_seed(0)
+    network = {"hidden_dim": 16, "time_dim": 8, "num_layers": 1, "max_atoms": 104, "act_fn": "silu", "dis_emb": "sin"}
+    network |= {"num_freqs": 4, "ln": True, "ip": True, "smooth": False, "cond_dim": 0}
+    training = {
+        "optimizer": "adam",
+        "lr": 1e-3,
+        "weight_decay": 0,
+        "scheduler": "plateau",
+        "patience": 1,
+        "early_stopping": 1,
+    }
+    module = create_diffusion_module(
+        task="csp", model_configs=network, optimizer_configs=training, num_timesteps=4, beta_schedule_ddpm="cosine",
+        beta_schedule_d3pm="cosine", max_atoms=104, d3pm_hybrid_coeff=1.0, sigma_begin=0.005, sigma_end=0.5,
+    )  # fmt: skip
+    path = tmp_path_factory.mktemp("chemeleon") / chemeleon.CHECKPOINT
+    saved = {"state_dict": module.state_dict(), "hyper_parameters": dict(module.hparams)}
+    torch.save(saved | {"pytorch-lightning_version": pytorch_lightning.__version__}, path)
+    return str(path)
+
+
+def test_chemeleon_gives_the_packages_own_samples_and_loads_once(checkpoint):
+    from chemeleon_dng.diffusion.diffusion_module import DiffusionModule
+
+    model = DiffusionModule.load_from_checkpoint(checkpoint, map_location="cpu", weights_only=False)
+    torch.manual_seed(int(started(oracle=Stub()).state.rng.integers(2**63)))
+    expected = model.sample(
+        task="csp", atom_types=[13, 28] * 2 + [13, 28, 28] * 2, num_atoms=[2, 2, 3, 3], verbose=False
+    )
+    chemeleon._loaded.cache_clear()
+    stream = torch.get_rng_state()
+    for _ in range(2):
+        generator = build("generator", {"type": "chemeleon", "weights": checkpoint})
+        samples = generator.generate(started(oracle=Stub()).state, [{"Al": 1, "Ni": 1}, {"Al": 1, "Ni": 2}], 2)
+        assert samples == expected
+    assert chemeleon._loaded.cache_info().misses == 1 and torch.equal(stream, torch.get_rng_state())
+
+
+def test_chemeleons_archive_is_fetched_and_only_the_checkpoint_is_taken(checkpoint, server, empty_cache, tmp_path):
+    from chemeleon_dng import download_util, sample
+
+    assert (chemeleon.ARCHIVE.origin, f"ckpts/{chemeleon.CHECKPOINT}") == (
+        download_util.FIGSHARE_URL,
+        sample.DEFAULT_MODEL_PATH["csp"],
+    )
+    with tarfile.open(tmp_path / "all.tar.gz", "w:gz") as archive:
+        archive.add(__file__, "ckpts/other.ckpt")
+        archive.add(checkpoint, f"ckpts/{chemeleon.CHECKPOINT}")
+    server.routes[f"/{chemeleon.ARCHIVE.file_name}"] = (tmp_path / "all.tar.gz").read_bytes()
+    generator = build("generator", {"type": "chemeleon", "batch_size": 2})
+    assert len(generator.generate(started(oracle=Stub()).state, [{"Al": 1, "Ni": 1}], 5)) == 5
+    assert [path.name for path in tmp_path.rglob("*.ckpt")] == [chemeleon.CHECKPOINT]
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    (tmp_path / "bad.ckpt").write_text("not a checkpoint")
+    with pytest.raises(MadeError, match=r"cannot load .*bad\.ckpt"):
+        build("generator", {"type": "chemeleon", "weights": str(tmp_path / "bad.ckpt")}).require(("Al", "Ni"))
+
+
+@pytest.mark.parametrize("group", [14, 12, 38, 139, 166, 194, 225])  # centrings P, C, A, I, R, P and F
+def test_symmetric_cells_have_the_formula_and_at_least_the_symmetry_asked_for(group):
+    generator = build("generator", {"type": "symmetric", "space_groups": [group]})
+    crystals = generator.generate(started(oracle=Stub()).state, [{"Al": 2, "Ni": 4}], 4)
+    assert len(crystals) >= 3 and {crystal.formula for crystal in crystals} == {"Al2Ni4"}
+    assert np.min([symmetry.space_group(crystal) for crystal in crystals]) >= group
+
+
+def test_both_pass_the_conformance_check(checkpoint):
+    policies.check_generator("symmetric")
+    policies.check_generator({"type": "chemeleon", "weights": checkpoint})
+
+
+def test_both_run_in_a_sweep(checkpoint, tmp_path):
+    (tmp_path / "sweep.yaml").write_text(f"""
+policies:
+  - {{name: symmetric, generator: symmetric, candidates_per_formula: 1}}
+  - {{type: chemeleon, generator: &pool {{size: 8, generator: {{type: chemeleon, weights: {checkpoint}}}}}}}
+  - {{type: chemeleon-diversity, generator: *pool}}
+  - {{type: chemeleon-surrogate, generator: *pool, selector: {{oracle: sevennet-0}}}}
+""")
+    made_command("run", "sweep.yaml", *QUICK, "workers=2", cwd=tmp_path)
+    episodes = made.load_results(tmp_path / "results/sweep").episodes.set_index("policy")
+    assert len(episodes) == 4 and episodes.loc["symmetric", "ok"] == 3 and not episodes["invalid"].any()

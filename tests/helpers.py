@@ -1,0 +1,138 @@
+"""Small crystals, calculators that misbehave on purpose, a loopback server, and ways to run the command."""
+
+import gzip
+import io
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import ase.io
+import numpy as np
+from ase import Atoms
+from ase.build import bulk
+from ase.calculators.calculator import Calculator
+
+import made
+from made.envs import DiscoveryEnv
+
+ROOT = Path(__file__).parents[1]
+SHARED_STRUCTURES = ROOT.parent / "shared/data/mp-structures.extxyz.gz"
+QUICK = ["systems=[Al-Ni]", "oracle=sevennet-0", "known=elements", "max_atoms=6", "budget=3", "episodes=1", "workers=1"]
+
+
+def b2(formula="NiAl", a=2.89):
+    return bulk(formula, "cesiumchloride", a=a)
+
+
+def b1(formula="NiAl", a=4.8):
+    return bulk(formula, "rocksalt", a=a)
+
+
+def l12(a=3.57):
+    atoms = bulk("Ni", "fcc", a=a, cubic=True)
+    atoms.symbols[0] = "Al"
+    return atoms
+
+
+def cube(symbols, edge, positions):
+    return Atoms(symbols, positions=positions, cell=[edge] * 3, pbc=True)
+
+
+def rattled(atoms, width=0.05, strain=0.0, seed=0):
+    rng, atoms = np.random.default_rng(seed), atoms.copy()
+    atoms.set_cell(atoms.cell[:] @ (np.eye(3) + rng.uniform(-strain, strain, (3, 3))), scale_atoms=True)
+    atoms.positions += rng.normal(0, width, atoms.positions.shape)
+    return atoms
+
+
+def sample_frames(path, count, seed=0):
+    """The first two frames of a large extxyz file, and a seeded sample of the rest."""
+    frames = re.split(r"(?m)^(?=\d+\n)", gzip.decompress(path.read_bytes()).decode())[1:]
+    chosen = [0, 1, *np.random.default_rng(seed).choice(len(frames), count - 2, replace=False)]
+    return [ase.io.read(io.StringIO(frames[index]), format="extxyz") for index in chosen]
+
+
+class Stub(Calculator):
+    """No forces, and an energy per atom by reduced formula (0 if not listed). `answer` may change the results."""
+
+    implemented_properties = ("energy", "forces", "stress")
+
+    def __init__(self, energies=None, answer=None):
+        super().__init__()
+        self.energies, self.answer, self.calls = energies or {}, answer, 0
+
+    def calculate(self, atoms=None, properties=None, system_changes=None):
+        super().calculate(atoms)
+        self.calls += 1
+        energy = self.energies.get(atoms.get_chemical_formula(empirical=True), 0.0) * len(atoms)
+        self.results = {"energy": energy, "forces": np.zeros((len(atoms), 3)), "stress": np.zeros(6)}
+        if self.answer:
+            self.results |= self.answer(atoms, self.calls) or {}
+
+
+def started(system="Al-Ni", oracle="sevennet-0", known="elements", **rules):
+    env = DiscoveryEnv(system, oracle, known, **rules)
+    env.reset(seed=0)
+    return env
+
+
+def made_command(*arguments, cwd=None, check=True, env=None):
+    command = [sys.executable, "-m", "made", *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=600)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def outcomes(folder):
+    """A run's queries, less the timings."""
+    queries = made.load_results(folder).queries
+    return queries[[column for column in queries if not column.endswith("_seconds")]]
+
+
+class Server(ThreadingHTTPServer):
+    """`routes[path]` is bytes, or a function of (query, headers) giving (status, bytes).
+
+    `faults[path]` lists what goes wrong on the next requests: a status, 'cut', 'empty', 'page' or 'garbled'.
+    """
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.routes, self.faults, self.requests = {}, {}, []
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *details):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.send_response(200)
+        self.end_headers()
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        query = {key: values[0] for key, values in parse_qs(url.query).items()}
+        self.server.requests.append((url.path, query))
+        route = self.server.routes.get(url.path, lambda *_: (404, b'{"detail": "Not Found"}'))
+        status, body = route(query, self.headers) if callable(route) else (200, route)
+        fault = (self.server.faults.get(url.path) or [None]).pop(0)
+        if isinstance(fault, int):
+            status, body = fault, b'{"detail": "trouble"}'
+        body = {"empty": b"", "page": b"<html>Sign in</html>", "garbled": body[::-1]}.get(fault, body)
+        self.send_response(status)
+        self.send_header("Content-Type", "text/html" if fault == "page" else "application/octet-stream")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+    def log_message(self, *arguments):
+        pass

@@ -1,0 +1,73 @@
+"""`known=mp-snapshot` against a loopback server, with a file written the way the real one was."""
+
+import dataclasses
+import gzip
+import hashlib
+
+import pandas as pd
+import pytest
+from ase.build import bulk
+from helpers import b1, b2, l12, started
+from pymatgen.entries.computed_entries import ComputedStructureEntry
+
+from made import MadeError
+from made.crystals.crystal import Crystal
+from made.known import snapshot, sources
+
+PATH = f"/{snapshot.SNAPSHOT.file_name}"
+PHASES = [(bulk("Al"), -3.7, 0), (bulk("Ni"), -5.8, 0), (b2(), -5.4, 0), (l12(), -4.0, 0), (b1("NiO", 4.2), -5.0, -3.2)]
+
+
+@pytest.fixture
+def served(server, empty_cache, monkeypatch):
+    entries = [
+        ComputedStructureEntry(Crystal.of(atoms).structure, energy * len(atoms), correction, entry_id=f"mp-{index}")
+        for index, (atoms, energy, correction) in enumerate(PHASES)
+    ]
+    table = pd.DataFrame({"material_id": [e.entry_id for e in entries], "entry": [e.as_dict() for e in entries]})
+    server.routes[PATH] = body = gzip.compress(table.to_json().encode())
+    monkeypatch.setattr(snapshot, "SNAPSHOT", dataclasses.replace(snapshot.SNAPSHOT, md5=hashlib.md5(body).hexdigest()))
+    return server
+
+
+def test_it_is_downloaded_once_and_then_needs_no_network(served):
+    found = sources.find("mp-snapshot", ("Al", "Ni"))
+    assert [listing.label for listing in found.listings] == ["mp-0", "mp-1", "mp-2", "mp-3"]
+    assert found.provenance[0]["database_version"] == "2023-02-07"
+    snapshot.SNAPSHOT.path.unlink()
+    snapshot._library.cache_clear()
+    assert snapshot.find(("Ni", "O"))[0][-1].source_energy_per_atom == pytest.approx(-6.6)  # with its correction
+    assert len(served.requests) == 1
+
+
+def test_its_energies_choose_the_papers_entries_but_never_join_the_hull(served):
+    state = started(oracle="emt", known="mp-snapshot", protocol="paper").state
+    assert [entry.label for entry in state.known] == ["mp-0", "mp-1", "mp-2"]
+    assert abs(state.hull.energies).max() < 1  # EMT's scale
+
+
+@pytest.mark.parametrize("fault", [500, 503, 429, "cut", "empty", "page", "garbled"])
+def test_a_passing_fault_is_retried_and_a_lasting_one_leaves_nothing_behind(served, empty_cache, fault):
+    served.faults[PATH] = [fault] * 6
+    with pytest.raises(MadeError, match=r"failed 4 times.*save it as"):
+        sources.find("mp-snapshot", ("Al", "Ni"))
+    assert not [path for path in empty_cache.rglob("*") if path.is_file() and path.suffix != ".lock"]
+    assert len(sources.find("mp-snapshot", ("Al", "Ni")).listings) == 4
+
+
+def test_a_refusal_is_not_retried(served):
+    served.faults[PATH] = [404]
+    with pytest.raises(MadeError, match="HTTP 404"):
+        sources.find("mp-snapshot", ("Al", "Ni"))
+    assert len(served.requests) == 1
+
+
+def test_a_copy_put_in_the_cache_by_hand_is_checked(served):
+    snapshot.SNAPSHOT.path.write_bytes(served.routes[PATH][:-20])
+    with pytest.raises(MadeError, match="published checksum"):
+        sources.find("mp-snapshot", ("Al", "Ni"))
+
+
+def test_without_a_network_it_says_where_to_get_the_file(empty_cache):
+    with pytest.raises(MadeError, match=r"cannot be reached.*figshare.*save it as"):
+        sources.find("mp-snapshot", ("Al", "Ni"))

@@ -1,0 +1,34 @@
+"""The built wheel, installed away from the checkout."""
+
+import os
+import subprocess
+import sys
+import zipfile
+
+from helpers import QUICK, ROOT
+
+import made
+
+
+def test_the_installed_wheel_runs_a_sweep_from_an_empty_folder(tmp_path):
+    def python(*arguments, **options):
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True, **options
+        )
+
+    python("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)  # through the source archive, as a release is
+    (wheel,) = tmp_path.glob("*.whl")
+    assert {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist()} == {
+        "made",
+        f"made-{made.__version__}.dist-info",
+    }
+    python("-m", "pip", "install", "--no-index", "--no-deps", "--target", tmp_path / "site", wheel)
+
+    (tmp_path / "empty").mkdir()
+    elsewhere = {"cwd": tmp_path / "empty", "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}
+    assert python("-c", "import made.catalog as c; print(c._ROOT)", **elsewhere).stdout.startswith(
+        str(tmp_path / "site")
+    )
+    smaller = ["policies.template-surrogate.generator.size=8", "workers=2"]
+    assert "mSUN" in python(tmp_path / "site/bin/made", "run", "demo", *QUICK, *smaller, **elsewhere).stdout
+    assert len(made.load_results(tmp_path / "empty/results/demo").episodes) == 3
