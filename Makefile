@@ -4,9 +4,11 @@ INSTALLED := .venv/.installed
 EXTRAS_INSTALLED := .venv-extras/.installed
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test lint test-extras
+.PHONY: install install-extras demo test lint test-extras
 
 install: $(INSTALLED)
+
+install-extras: $(EXTRAS_INSTALLED)
 
 demo: $(INSTALLED)
 	$(BIN)/made run demo

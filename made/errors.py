@@ -1,9 +1,11 @@
 """The error that users are meant to read, and help with wording it."""
 
 import difflib
+import os
 from collections.abc import Iterable
 
 MOST_CHOICES_LISTED = 16
+MIN_SECRET_LENGTH = 8
 
 
 class MadeError(ValueError):
@@ -27,4 +29,13 @@ def describe(error: BaseException) -> str:
     text = " ".join(str(error).split())
     if not isinstance(error, MadeError):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    for name, value in os.environ.items():  # libraries like to quote the credential that failed
+        if is_secret(name) and len(value) >= MIN_SECRET_LENGTH:
+            text = text.replace(value, "***")
     return text[:600]
+
+
+def is_secret(name: str) -> bool:
+    """Whether a setting or an environment variable of this name sounds like a credential."""
+    last_word = name.lower().replace("-", "_").rpartition("_")[2]
+    return last_word in {"key", "apikey", "token", "secret", "password", "credentials", "authorization"}

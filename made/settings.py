@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import pydantic
 
-from made.errors import MadeError, unknown_name
+from made.errors import MadeError, is_secret, unknown_name
 
 
 class Settings(pydantic.BaseModel):
@@ -43,10 +43,5 @@ def invalid_value(error: pydantic.ValidationError, prefix: str) -> MadeError:
 def without_secrets(value: Any) -> Any:
     """A copy fit for a record: anything under a key that sounds like a credential is masked."""
     if isinstance(value, Mapping):
-        return {key: "***" if _is_secret(str(key)) else without_secrets(item) for key, item in value.items()}
+        return {key: "***" if is_secret(str(key)) else without_secrets(item) for key, item in value.items()}
     return [without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _is_secret(key: str) -> bool:
-    last_word = key.lower().replace("-", "_").rpartition("_")[2]
-    return last_word in {"key", "apikey", "token", "secret", "password", "credentials", "authorization"}

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,11 @@ class FormulaSpace(Sequence[Formula]):
         wanted = _sort_keys(counts.reshape(-1, len(self.elements)))
         positions = np.minimum(np.searchsorted(self._keys, wanted), len(self) - 1)
         return np.where(self._keys[positions] == wanted, positions, -1)
+
+    def with_sizes(self, accept: Callable[[tuple[int, ...]], bool]) -> "FormulaSpace":
+        """The formulas whose non-zero counts, in rising order, are accepted: (1, 2) stands for AB2 and A2B."""
+        patterns, rows = np.unique(np.sort(self.counts, axis=1), axis=0, return_inverse=True)
+        return self[np.array([accept(tuple(filter(None, pattern))) for pattern in patterns.tolist()], bool)[rows]]
 
     @functools.cached_property
     def fractions(self) -> np.ndarray:

@@ -74,7 +74,7 @@ def _asking(request: Callable[[], T], what: str) -> T:
         except Exception as error:
             if re.search(r"status code 40[13]\b", str(error)):
                 raise MadeError(f"Materials Project rejected the key in MP_API_KEY. {GET_A_KEY}.") from None
-            raise Transient(describe(error).replace(_key(), "***")) from None
+            raise Transient(describe(error)) from None
 
     return with_retries(attempt, f"Asking Materials Project {what}", "Try later, or use known=mp-snapshot.")
 

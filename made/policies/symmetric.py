@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from pydantic import Field, PositiveFloat
 
 from made import optional
 from made.crystals.crystal import Crystal, formula_text
-from made.crystals.formulas import Formula
+from made.crystals.formulas import Formula, FormulaSpace
 from made.envs.state import State
 from made.policies.component import Component
 
@@ -27,6 +28,12 @@ class SymmetricGenerator(Component):
     space_groups: SpaceGroups | None = None  # all but P1, by default
     volume_factor: PositiveFloat = 1.1
 
+    def narrow(self, state: State, space: FormulaSpace) -> FormulaSpace:
+        if not (groups := self.space_groups):
+            return space  # a group with a mirror or an axis fits any formula
+        optional.raise_if_any(self.obstacles())
+        return self.remembered(state, lambda: space.with_sizes(lambda sizes: any(_fits(g, sizes) for g in groups)))
+
     def generate(self, state: State, formulas: Sequence[Formula], n: int) -> list[Crystal]:
         optional.raise_if_any(self.obstacles())
         made = (self._one(formula, state.rng) for formula in formulas for _ in range(n))
@@ -38,12 +45,8 @@ class SymmetricGenerator(Component):
     def _one(self, formula: Formula, rng: np.random.Generator) -> Crystal | None:
         from pyxtal import pyxtal
 
-        fitting = (
-            int(g)
-            for g in rng.permutation(self.space_groups or range(2, 231))
-            if _fits(int(g), tuple(formula.values()))
-        )
-        for _, group in zip(range(TRIES_PER_CRYSTAL), fitting, strict=False):
+        sizes, groups = tuple(sorted(formula.values())), rng.permutation(self.space_groups or range(2, 231)).tolist()
+        for group in itertools.islice(itertools.cycle(g for g in groups if _fits(g, sizes)), TRIES_PER_CRYSTAL):
             builder, seed = pyxtal(), int(rng.integers(2**32))
             # It raises many kinds of error, and prints, when it cannot place the atoms; the next group gets a turn.
             with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):

@@ -28,11 +28,7 @@ class TemplateGenerator(Component):
     """Substitutes into the AFLOW prototypes and rescales the volume. Distinct sites may get different elements."""
 
     def narrow(self, state: State, space: FormulaSpace) -> FormulaSpace:
-        def reachable() -> FormulaSpace:
-            patterns, rows = np.unique(np.sort(space.counts, axis=1), axis=0, return_inverse=True)
-            return space[np.array([tuple(filter(None, pattern)) in _templates() for pattern in patterns], bool)[rows]]
-
-        return self.remembered(state, reachable)
+        return self.remembered(state, lambda: space.with_sizes(_templates().__contains__))
 
     def generate(self, state: State, formulas: Sequence[Formula], n: int) -> list[Crystal]:
         crystals = []

@@ -2,13 +2,14 @@
 
 import tarfile
 
-import numpy as np
 import pytest
+import spglib
 from helpers import QUICK, Stub, made_command, started
 
 import made
 from made import MadeError, policies
 from made.crystals import symmetry
+from made.crystals.formulas import formula_space
 from made.policies import chemeleon
 from made.policies.registry import build
 
@@ -82,12 +83,23 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
         build("generator", {"type": "chemeleon", "weights": str(tmp_path / "bad.ckpt")}).require(("Al", "Ni"))
 
 
-@pytest.mark.parametrize("group", [14, 12, 38, 139, 166, 194, 225])  # centrings P, C, A, I, R, P and F
-def test_symmetric_cells_have_the_formula_and_at_least_the_symmetry_asked_for(group):
+@pytest.mark.parametrize(
+    ("group", "operations"), [(14, 4), (12, 4), (38, 4), (139, 16), (166, 12), (194, 24), (225, 48)]
+)
+def test_symmetric_cells_have_the_formula_and_the_symmetry_asked_for(group, operations):
     generator = build("generator", {"type": "symmetric", "space_groups": [group]})
-    crystals = generator.generate(started(oracle=Stub()).state, [{"Al": 2, "Ni": 4}], 4)
-    assert len(crystals) >= 3 and {crystal.formula for crystal in crystals} == {"Al2Ni4"}
-    assert np.min([symmetry.space_group(crystal) for crystal in crystals]) >= group
+    crystals = generator.generate(started(oracle=Stub()).state, [{"Al": 2, "Ni": 6}], 4)
+    assert [crystal.formula for crystal in crystals] == ["Al2Ni6"] * 4
+    for crystal in crystals:  # a supergroup has a whole multiple of the operations
+        found = spglib.get_symmetry((crystal.cell, crystal.fractions, crystal.numbers), symprec=0.01)
+        assert len(found["rotations"]) % operations == 0
+    assert group in map(symmetry.space_group, crystals)
+
+
+def test_planners_are_offered_only_formulas_that_fit_the_space_groups():
+    generator, state = build("generator", {"type": "symmetric", "space_groups": [225]}), started(oracle=Stub()).state
+    space = generator.narrow(state, formula_space(("Al", "Ni"), 8))
+    assert {"Al": 1, "Ni": 3} in space and {"Al": 2, "Ni": 4} not in space
 
 
 def test_both_pass_the_conformance_check(checkpoint):

@@ -41,7 +41,7 @@ class Flaky:
         pass
     def propose(self, state):
         if len(state.queries) == 1 and "MENDED" not in os.environ:
-            raise KeyError("oops")
+            raise KeyError("oops " + os.environ["SERVICE_TOKEN"])
 
 class Fatal:
     def propose(self, state):
@@ -164,9 +164,12 @@ def test_changed_code_and_changed_data_are_refused(tmp_path, capsys):
 
 def test_a_policy_that_raises_fails_its_own_episode_and_can_be_tried_again(tmp_path, capsys, monkeypatch):
     sweep = ["run", *QUICK, "policies=[{type:./mine.py:Flaky,api_key:sk-very-secret},random]", "out=out"]
+    monkeypatch.setenv("SERVICE_TOKEN", "also-very-secret")
     assert main(sweep) == 1
     said, results = capsys.readouterr(), made.load_results("out")
-    assert "KeyError: 'oops'" in said.err and "mine.py, line 21" in said.err and "not scored: 1 of Flaky" in said.out
+    assert (
+        "KeyError: 'oops ***'" in said.err and "mine.py, line 21" in said.err and "not scored: 1 of Flaky" in said.out
+    )
     assert results.episodes["policy"].tolist() == ["random"] and "oops" in results.unfinished["failure"][0]
     monkeypatch.setenv("MENDED", "1")
     assert main(sweep) == 0
