@@ -21,7 +21,7 @@ def missing(extra: str, needed_by: str) -> list[str]:
     module, distribution = _EXTRAS[extra]
     if importlib.util.find_spec(module):
         return []
-    return [f"{needed_by} needs the {distribution} package. In the MADE checkout, run: pip install '.[{extra}]'"]
+    return [f"{needed_by} needs the {distribution} package. In the MADE checkout, run: pip install -e '.[{extra}]'"]
 
 
 def raise_if_any(obstacles: Sequence[str]) -> None:

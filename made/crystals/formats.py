@@ -46,13 +46,19 @@ def items(name: str, data: bytes) -> Iterator[Item]:
     head = text[:4000]
     if name.lower().endswith(".cif") or (re.search(r"(?im)^\s*data_", text[:200_000]) and "_cell_length_a" in text):
         return _cif(text)
-    if re.match(r"[^\n]*\n[^\n]*\d[^\n]*\n(?:[ \t]*(?:[-+.\d][-+.\deEdD]*[ \t]*){3}(?:[!#][^\n]*)?\n){3}", head):
+    if _has_lattice_rows(head):
         return iter([("", partial(_poscar, text))])
     if head.lstrip().startswith(("{", "[")):
         return _json(text)
     if re.match(r"\s*\d+[ \t]*\n", head):
         return _extxyz(text)
     raise MadeError(f"it is not a structure file, or is damaged; the formats read are {FORMATS}")
+
+
+def _has_lattice_rows(head: str) -> bool:
+    """Lines 3 to 5 of a POSCAR are three numbers each."""
+    rows = [re.split("[!#]", line)[0].split() for line in head.split("\n")[2:5]]
+    return list(map(len, rows)) == [3, 3, 3] and all(re.fullmatch(r"[-+.\deE]+", word) for row in rows for word in row)
 
 
 def _element_number(label: str) -> int:
@@ -116,6 +122,8 @@ def _check_stated_formula(stated: str, crystal: Crystal) -> None:
 def _poscar(text: str) -> Crystal:
     from pymatgen.io.vasp.inputs import Poscar
 
+    if text.count("configuration=") > 1:
+        raise InvalidStructure("it is an XDATCAR with several frames; convert it to extxyz")
     lines = text.split("\n")
     species, counts = (re.split("[!#]", line)[0].split() for line in [*lines, "", ""][5:7])
     if not species or species[0].isdigit():
@@ -157,7 +165,7 @@ def _extxyz_frame(atoms: int, frame: list[str]) -> Crystal:
     if not frame or len(rows) < atoms:
         raise InvalidStructure(f"it is cut short: {atoms} atoms were promised and {len(rows)} follow")
     info = {key.lower(): value for key, value in key_val_str_to_dict(frame[0]).items()}
-    if np.size(info.get("lattice")) != 9 or not np.all(info.get("pbc", True)):
+    if np.size(info.get("lattice", ())) != 9 or not np.all(info.get("pbc", True)):
         raise InvalidStructure('it is not periodic in all three directions; it needs Lattice="..." and pbc="T T T"')
     columns, start = {}, 0
     fields = info.get("properties", "species:S:1:pos:R:3").split(":")

@@ -1,5 +1,6 @@
 """Lists of chemical systems: as users type and save them, and sampled afresh as the paper does."""
 
+import csv
 import math
 import re
 from collections.abc import Iterator
@@ -60,8 +61,21 @@ def _read(path: Path) -> object:
     if catalog.is_yaml_path(path):
         content = read_yaml(path)
         return content.get("systems") if isinstance(content, dict) else content
-    lines = (re.sub(r"#.*|[\"'“”\[\]]", "", line).strip(" \t,;") for line in read_text(path).split("\n"))
-    return [part for line in lines if line and line.lower().rstrip(":") not in _HEADINGS for part in _split(line)]
+    lines = [
+        line for line in read_text(path).split("\n") if line.strip() and not line.lstrip().startswith(("#", "sep="))
+    ]
+    cleaned = (re.sub(r"#.*|[\"'“”\[\]]", "", line).strip(" \t,;") for line in _system_column(lines))
+    return [part for line in cleaned if line for part in _split(line)]
+
+
+def _system_column(lines: list[str]) -> list[str]:
+    """Of a table with a heading such as `system`, that column; of anything else, every line."""
+    delimiter = max(",;\t", key=lines[0].count) if lines else ","
+    headings, *rows = list(csv.reader(lines, delimiter=delimiter)) or [[]]
+    for column, heading in enumerate(headings):
+        if heading.strip(" :").lower() in _HEADINGS:
+            return lines[1:] if len(headings) == 1 else [row[column] for row in rows if len(row) > column]
+    return lines
 
 
 def paper_metals() -> list[str]:

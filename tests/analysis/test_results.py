@@ -30,7 +30,7 @@ def edit_headers(folder, change, pattern="*"):
 
 
 def test_a_version_1_run_opens_whole():
-    """The scripted policy submits: nothing, rock-salt NiAl, L1₂ Ni₃Al (which sinks the rock salt), and B2 NiAl twice."""
+    """The script submits: nothing, rock-salt NiAl, L1₂ Ni₃Al (which sinks the rock salt), and B2 NiAl twice."""
     results = made.load_results(STORED)
     queries = results.queries.query("policy == 'Scripted'")
     assert queries["status"].tolist() == ["invalid", "ok", "ok", "ok", "ok"]

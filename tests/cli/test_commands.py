@@ -75,7 +75,7 @@ def test_other_mistakes(capsys, arguments, message):
 @pytest.mark.skipif(bool(importlib.util.find_spec("orb_models")), reason="needs an environment without the extras")
 def test_the_papers_set_up_says_all_that_it_lacks_before_any_work(tmp_path, empty_cache):
     done = made_command("run", "paper", check=False)
-    lacking = [f"pip install '.[{extra}]'" for extra in ("orb", "mace", "chemeleon", "mp")]
+    lacking = [f"pip install -e '.[{extra}]'" for extra in ("orb", "mace", "chemeleon", "mp")]
     lacking += [
         "MP_API_KEY",
         "materialsproject.org/api",

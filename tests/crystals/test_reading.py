@@ -109,6 +109,12 @@ def test_a_cif_is_expanded_by_its_symmetry(read):
     assert read(str(CifWriter(Crystal.of(b1()).structure, symprec=0.01))).crystals[0].formula == "Al4Ni4"
 
 
+def test_a_contcar_with_cartesian_coordinates_flags_and_velocities(read):
+    text = "\n2.0\n1.5 0 0\n0 1.5 0\n0 0 1.5\nAl Ni\n1 1\nSelective dynamics\nCartesian\n"
+    (crystal,) = read(text + "0 0 0 T T T\n0.75 0.75 0.75 F F F\n\n0 0 0\n0 0 0\n").crystals
+    assert crystal == read(POSCAR.format(species="Al Ni")).crystals[0]
+
+
 def test_oxidation_states_and_potcar_suffixes_are_stripped(read):
     charged = Crystal.of(b1("MgO")).structure.add_oxidation_state_by_element({"Mg": 2, "O": -2})
     assert read(charged.to(fmt="cif")).crystals[0].formula == "MgO"
@@ -138,6 +144,7 @@ CIF = text_of("pymatgen-cif", b2())
         (CIF.replace("'Al1 Ni1'", "'Al1 Ni1 H2'").replace("'Ni1 Al1'", "'Al1 Ni1 H2'"), "stated formula is Al1 Ni1 H2"),
         (POSCAR.replace("{species}\n", "").replace("title", "Al Ni"), "no species line"),
         (POSCAR.format(species="Al Ni").rsplit("0.5 0.5 0.5")[0], "cut short"),
+        (POSCAR.format(species="Al Ni").replace("Direct", "Direct configuration= 1") * 2, "several frames"),
         (POSCAR.format(species="Al Qq"), "'Qq' is not a chemical element"),
         (POSCAR.format(species="Al Ni").replace("1 1", "1 99999999999"), "1 to 2000"),
         ("1\nno lattice here\nCu 0 0 0\n", "not periodic"),

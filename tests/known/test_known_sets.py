@@ -111,7 +111,8 @@ def test_paper_keeps_the_given_geometry_and_strict_the_relaxed_one():
 
 
 def test_concurrent_workers_share_one_cache(empty_cache):
-    script = "import made.envs; e = made.envs.DiscoveryEnv('Al-Ni', 'emt', 'elements'); e.reset(); print(e.state.hull.energies.tolist())"
+    script = "import made.envs; e = made.envs.DiscoveryEnv('Al-Ni', 'emt', 'elements'); e.reset()"
+    script += "; print(e.state.hull.energies.tolist())"
     workers = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in range(3)]
     printed = {worker.communicate()[0] for worker in workers}
     assert len(printed) == 1 and all(worker.returncode == 0 for worker in workers)

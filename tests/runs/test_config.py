@@ -5,11 +5,14 @@ from made.runs.config import compose
 from made.runs.system_lists import parse_systems
 
 SYSTEMS = [("Fe", "Li", "O"), ("N", "No", "Y")]
-SWEEP = "systems: [Li-Fe-O, [Y, N, No]]\npolicies: [random]\ntolerance: 0.01\nbudget: 7\noracle:\n  type: emt\n  relax_cell: false\n"
+SWEEP = "systems: [Li-Fe-O, [Y, N, No]]\npolicies: [random]\ntolerance: 0.01\nbudget: 7\n"
+SWEEP += "oracle:\n  type: emt\n  relax_cell: false\n"
 
 
-def test_the_command_in_the_design():
-    sweep = compose(None, "systems=[Al-Cu-Ni] policies=[random,template,./mine.py:MyPolicy] oracle=emt known=prototypes protocol=strict budget=20 episodes=2 tolerance=0.1 seed=0 workers=2 launcher=local out=results/try".split())  # fmt: skip  # noqa: E501, SIM905
+def test_every_key_on_the_command_line():
+    command = """systems=[Al-Cu-Ni] policies=[random,template,./mine.py:MyPolicy] oracle=emt known=prototypes
+        protocol=strict budget=20 episodes=2 tolerance=0.1 seed=0 workers=2 launcher=local out=results/try"""
+    sweep = compose(None, command.split())
     assert list(sweep.policies) == ["random", "template", "MyPolicy"]
     assert (sweep.systems, sweep.oracle["model"], str(sweep.out)) == ([("Al", "Cu", "Ni")], "emt", "results/try")
 
@@ -44,6 +47,7 @@ def test_a_sweep_file_as_people_save_it(tmp_path, content):
         ("a.txt", "Li-Fe-O Y-N-No"),
         ("a.txt", "- Li-Fe-O\n- Y-N-No"),
         ("a.csv", 'chemsys\n"Li-Fe-O"\nY;N;No;;\n'),
+        ("a.csv", 'sep=;\nid;System;note\n0;Li-Fe-O;"a; b"\n1;Y, N, No;\n'),
         ("a.yaml", "- Li-Fe-O\n- [Y, N, No]"),
         ("a.yml", "systems:\n  - Li-Fe-O\n  - Y N No"),
         ("a.json", '[["Li", "Fe", "O"], "Y-N-No"]'),

@@ -214,7 +214,7 @@ policies:
   a: {planner: random, generator: random, filters: [min-distance], selector: diversity}
   b: {planner: iterative, generator: template, filters: [smact], selector: {type: surrogate, relax: false}}
   c: {planner: unexplored, generator: {type: pool, scope: formula}, filters: [chain], selector: random}
-  d: {planner: ucb, generator: template, selector: {type: weighted, selectors: [surrogate, diversity], weights: [0.7, 0.3]}}
+  d: {planner: ucb, generator: template, selector: {type: weighted, selectors: [surrogate, diversity], weights: [7, 3]}}
   e: {planner: diversity, generator: template, selector: {type: pareto, selectors: [surrogate, diversity]}}
   f: {planner: all, generator: {type: files, path: candidates.extxyz}, filters: [unique]}
   random-diversity:
