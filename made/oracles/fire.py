@@ -1,7 +1,4 @@
-"""FIRE through a Frechet cell filter: ASE's algorithm and constants, on bare arrays.
-
-FIRE: Bitzek et al., Phys. Rev. Lett. 97, 170201 (2006).
-"""
+"""FIRE through a Frechet cell filter: ASE's algorithm and constants, on bare arrays."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

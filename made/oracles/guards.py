@@ -5,6 +5,7 @@ import numpy as np
 from made.crystals import geometry
 from made.oracles.evaluation import Failure, Status
 from made.oracles.settings import OracleSettings
+from made.oracles.volumes import dense_volume
 
 GAS_DISTANCE = 6.0  # Å; caesium, the most open element, has its neighbours at 5.3
 RUNAWAY_FACTOR = 5  # a loose start may yet contract, so mid-way the volume bound is this much wider
@@ -40,3 +41,6 @@ def check_result(numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray, s
     ratio = geometry.contact_ratios(numbers, cell, positions, 1.0).min()
     if ratio < settings.min_contact_ratio:
         raise Failure(Status.COLLAPSED, f"two atoms are at {ratio:.2f} of their summed covalent radii")
+    # A potential can hold a false minimum with no short bond at all, only far too many neighbours.
+    if geometry.volume(cell) < settings.min_volume_ratio * dense_volume(numbers):
+        raise Failure(Status.COLLAPSED, f"at {volume_per_atom:.3g} Å³ per atom it is denser than real crystals get")

@@ -29,5 +29,6 @@ class OracleSettings(Settings):
     min_distance: float = Field(default=0.5, ge=0.1)  # Å, at every step
     min_contact_ratio: float = Field(default=0.5, ge=0)  # of two covalent radii, at the end
     min_volume_per_atom: float = Field(default=2.0, ge=0.1)  # Å³, at every step
+    min_volume_ratio: float = Field(default=0.75, ge=0)  # of a dense real crystal of the same atoms, at the end
     max_volume_per_atom: PositiveFloat = 1000.0  # Å³, at the end
     min_energy_per_atom: float | None = None  # eV, at every step

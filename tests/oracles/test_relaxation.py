@@ -19,6 +19,7 @@ from made.crystals import geometry
 from made.crystals.crystal import Crystal
 from made.crystals.formulas import formula_space
 from made.crystals.prototypes import aflow_prototypes
+from made.known import embedded
 from made.oracles import fire, overlaps
 from made.policies.generators import random_cell
 from made.runs.system_lists import parse_systems
@@ -121,6 +122,18 @@ def test_the_calculator_never_sees_a_cell_that_would_blow_up_its_neighbour_list(
 
 def test_an_energy_hole_is_a_collapse():
     assert oracles.load(Stub({"AlNi": -105}), min_energy_per_atom=-16).evaluate(b2()).status == "collapsed"
+
+
+def test_a_false_minimum_with_no_short_bond_is_a_collapse():
+    start = next(entry.crystal for entry in embedded.prototypes(("Bi", "O")) if entry.label == "BiO2 C32")
+    unguarded = oracles.load(min_volume_ratio=0).evaluate(start)
+    assert unguarded.status == "ok" and unguarded.energy_per_atom < -8  # real bismuth oxides are near -5.7
+    assert oracles.load().evaluate(start).status == "collapsed"
+
+
+def test_the_densest_real_crystals_pass():
+    for atoms in (bulk("C", a=3.567), bulk("Os"), bulk("BN", "zincblende", a=3.62), bulk("LiH", "rocksalt", a=4.0)):
+        assert oracles.load().evaluate(atoms).status == "ok"
 
 
 def test_a_hanging_calculator_times_out():
