@@ -47,7 +47,7 @@ def validity(crystal: Crystal | None) -> dict[str, bool]:
 
 @functools.lru_cache(maxsize=4096)
 def average_minimum_distances(crystal: Crystal) -> np.ndarray:
-    """The mean distance (Å) from an atom to its k-th neighbour. Widdowson et al., MATCH 87, 529 (2022)."""
+    """The mean distance (Å) from an atom to its k-th neighbour."""
     even_spread = (3 * AMD_NEIGHBOURS * crystal.volume_per_atom / (4 * np.pi)) ** (1 / 3)
     cutoff = min(even_spread, AMD_NEIGHBOURS * geometry.shortest_translation(crystal.cell))
     while True:

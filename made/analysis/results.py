@@ -183,4 +183,6 @@ class Results:
                 ratio_of, *(np.array([each[s] for s in systems]) for each in (own, baselines))
             )
             value, note = ratio.value, ratio.note
+            if policy == self.baseline and len(systems) > 1:
+                low = high = value  # however little it found on some draws, it found as much as itself
         return {name: value, f"{name}_low": low, f"{name}_high": high, f"{name}_note": note}

@@ -14,7 +14,7 @@ from rich.table import Table
 from made import oracles
 from made.crystals import reading
 from made.crystals.crystal import Crystal
-from made.crystals.identity import Catalogue
+from made.crystals.identity import matches
 from made.crystals.systems import MAX_ELEMENTS, System, system_name
 from made.errors import MadeError
 from made.hull import is_stable
@@ -38,10 +38,9 @@ def main(arguments: Namespace) -> int:
     for key in keys - set(KEYS):
         raise unknown_key(key, KEYS)
     settings = compose(None, overrides)
-    if "out" in keys and (
-        settings.out.suffix != ".extxyz" or settings.out.exists() or not settings.out.parent.is_dir()
-    ):
-        raise MadeError(f"out={settings.out} must be a new file ending in .extxyz, in a folder that exists.")
+    out = settings.out if "out" in keys else None
+    if out and (out.suffix != ".extxyz" or out.exists() or not out.parent.is_dir()):
+        raise MadeError(f"out={out} must be a new file ending in .extxyz, in a folder that exists.")
     found = _read(files)
     oracle = oracles.load(settings.oracle)
     for label, crystal in zip(found.labels, found.crystals, strict=True):
@@ -64,8 +63,8 @@ def main(arguments: Namespace) -> int:
     console = Console(file=(text := io.StringIO()), width=1000, markup=False, emoji=False, highlight=False)
     console.print(table, footnote)
     print(*map(str.rstrip, text.getvalue().splitlines()), sep="\n")
-    if "out" in keys:
-        _write(settings.out, found.labels, evaluations)
+    if out:
+        _write(out, found.labels, evaluations)
     return int(bool(found.problems))
 
 
@@ -93,7 +92,8 @@ def _verdict(evaluation: oracles.Evaluation, known: KnownSet, tolerance: float) 
         return ["", "", "", evaluation.reason]
     formation, distance = known.hull.formation_energy(relaxed, energy), known.hull.e_above_hull(relaxed, energy)
     stability = "stable" if is_stable(distance, tolerance) else "unstable"
-    novelty = "known" if relaxed in Catalogue(known.geometries) else "novel"
+    verdicts = {matches(relaxed, other) for other in known.geometries}
+    novelty = "known" if True in verdicts else "too large to compare" if None in verdicts else "novel"
     numbers = [f"{round(value, 4) + 0:.4f}" for value in (energy, formation, distance)]
     return [*numbers, implausibility(formation) or f"{stability}, {novelty}"]
 

@@ -1,6 +1,6 @@
 """Structure types from the libraries inside pymatgen (AFLOW prototypes) and ASE (the Δ-project elements).
 
-AFLOW: Mehl et al., Comput. Mater. Sci. 136, S1 (2017). Δ-project: Lejaeghere et al., Science 351, aad3000 (2016).
+AFLOW: Mehl et al., Comput. Mater. Sci. 136, S1 (2017).
 """
 
 import functools

@@ -1,6 +1,6 @@
 """`known=mp-snapshot`: Materials Project as frozen by Matbench Discovery on 2023-02-07. It needs no key.
 
-Data: Jain et al., APL Materials 1, 011002 (2013), CC BY 4.0. Copy: Riebesell et al., Matbench Discovery.
+Data: Jain et al., APL Materials 1, 011002 (2013), CC BY 4.0.
 """
 
 import functools

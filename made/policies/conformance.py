@@ -1,11 +1,13 @@
 """Checks that users can run on their own components, and that every built-in one passes.
 
-Each takes a class, a function that builds the component, or anything that a YAML file could name. It plays a short
+Each takes a class, an instance, a function that builds one, or anything that a YAML file could name. It plays a short
 episode twice, on SevenNet-0, and raises AssertionError with the first fault it finds.
 """
 
+import copy
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -107,7 +109,7 @@ def _play_twice(kind: str, spec: Any, system: str, probe: Callable[[Any, State],
     proposals = [None, *TemplateGenerator().generate(env.state, [{a: 1, b: 1}], STEPS - 1)]
     outcomes = []
     for _ in range(2):
-        built = spec() if callable(spec) else registry.load(spec) if kind == "policy" else registry.build(kind, spec)
+        built = _fresh(kind, spec)
         _expect(hasattr(built, registry.METHODS[kind]), f"a {kind} needs a method `{registry.METHODS[kind]}`")
         env.reset(seed=0)
         for step, proposal in enumerate(proposals):
@@ -115,6 +117,13 @@ def _play_twice(kind: str, spec: Any, system: str, probe: Callable[[Any, State],
             outcomes.append(probe(built, env.state))
             env.step(proposal)
     _expect(outcomes[:STEPS] == outcomes[STEPS:], "the same seed gave different results; draw from state.rng")
+
+
+def _fresh(kind: str, spec: Any) -> Any:
+    if isinstance(spec, str | Path | dict):
+        return registry.load(spec) if kind == "policy" else registry.build(kind, spec)
+    is_built = hasattr(spec, registry.METHODS[kind]) and not isinstance(spec, type)
+    return spec() if callable(spec) and not is_built else copy.deepcopy(spec)
 
 
 def _crystal(structure: object, state: State) -> Crystal:

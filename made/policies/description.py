@@ -10,7 +10,7 @@ from made.settings import without_secrets
 _NESTED_KINDS = {name: kind for kind, plural in registry.PLURALS.items() for name in (kind, plural)}
 
 
-def describe(kind: str, spec: object, built: object) -> dict[str, Any]:
+def full_settings(kind: str, spec: object, built: object) -> dict[str, Any]:
     """Defaults are filled in, and users' code and files stand as hashes of their content."""
     name, arguments = registry.split(kind, spec)
     if not isinstance(built, Component) or name not in registry.BUILT_IN[kind]:
@@ -22,7 +22,7 @@ def describe(kind: str, spec: object, built: object) -> dict[str, Any]:
             description[key] = value
         elif isinstance(value, list):
             specs = inner if isinstance(inner, list | tuple) else [inner]
-            description[key] = [describe(_NESTED_KINDS[key], *pair) for pair in zip(specs, value, strict=False)]
+            description[key] = [full_settings(_NESTED_KINDS[key], *pair) for pair in zip(specs, value, strict=False)]
         else:
-            description[key] = describe(_NESTED_KINDS[key], inner, value)
+            description[key] = full_settings(_NESTED_KINDS[key], inner, value)
     return description | built.identity()

@@ -17,9 +17,11 @@ from made.known.known_set import KnownSet
 from made.oracles import Oracle
 from made.oracles.meter import metered
 from made.policies import Policy, registry
+from made.policies.description import full_settings
 from made.policies.seeding import seed_globals
 from made.progress import notice
 from made.runs import records
+from made.runs.resuming import differences
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Job:
 
     def __str__(self) -> str:
         return f"{self.header.policy} on {self.header.system}, episode {self.header.episode}"
+
+
+def policy_settings(spec: dict[str, Any], policy: Policy) -> dict[str, Any]:
+    return records.as_stored(full_settings("policy", spec, policy))
 
 
 def play(job: Job, tick: Callable[[], None]) -> str:
@@ -54,6 +60,8 @@ def _play(job: Job, record: records.Record, tick: Callable[[], None]) -> None:
     episode = Episode(record.known, record.header.rules, record.header.settings["seed"], record.header.episode)
     seed_globals(episode.seed_sequence(0))
     policy = registry.build("policy", job.policy)
+    if changes := list(differences(record.header.settings["policy"], policy_settings(job.policy, policy))):
+        raise MadeError(f"The policy was edited while the sweep ran ({changes[0]}). Restore it, and run again.")
 
     # The policy goes through the recorded steps again, which gives it back whatever it had learned from them.
     repeats = True

@@ -108,6 +108,11 @@ def peek(path: Path) -> tuple[Header, int]:
     return _header(path, next(lines, b"")), sum(line.startswith(b'{"query"') for line in lines)
 
 
+def as_stored(value: Any) -> Any:
+    """Settings as they will read back from a record, so that the two compare equal."""
+    return json.loads(json.dumps(value, default=str), parse_constant=str)
+
+
 def _line(data: dict[str, Any]) -> bytes:
     return json.dumps(data, allow_nan=False, separators=(",", ":")).encode() + b"\n"
 

@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import importlib.metadata
-import json
+import itertools
 import os
 import platform
 from collections.abc import Iterator, Sequence
@@ -25,11 +25,10 @@ from made.oracles import cache
 from made.oracles.oracle import obstacles
 from made.policies import registry
 from made.policies.component import Component, parts
-from made.policies.description import describe
 from made.progress import notice, progress
 from made.runs import records
 from made.runs.config import Sweep
-from made.runs.player import Job, play
+from made.runs.player import Job, play, policy_settings
 from made.runs.resuming import recorded_queries
 from made.runs.workers import Tick, Workers, local_workers
 from made.settings import without_secrets
@@ -42,32 +41,27 @@ def run(sweep: Sweep) -> dict[str, str]:
     _check_writable(sweep.out)
     oracle, policies = _prepare_models(sweep)
     found = {system_name(system): sources.find(sweep.known, system) for system in sweep.systems}
-    shared = _plain(
-        sweep.rules.model_dump()
-        | {
-            "seed": sweep.seed,
-            "oracle": oracle.identity,
-            "known": [name if name in sources.NAMED_SOURCES else "files" for name in sweep.known],
-            "matcher": identity.TOLERANCES,
-        }
-    )
+    shared = _shared_settings(sweep, oracle)
     contents = {name: fingerprint(each.listings) for name, each in found.items()}
     recorded_queries(sweep.out, shared, policies, contents)  # refuse now, before the long part
 
     with local_workers(sweep.workers) as workers:
         known = {name: _known_set(sweep, name, each, oracle, workers) for name, each in found.items()}
+        provenance, jobs = _provenance(sweep), []
+        for index, name, label in itertools.product(range(sweep.episodes), found, policies):
+            settings = shared | {"known_content": contents[name], "policy": policies[label]}
+            header = records.Header(label, name, index, settings, provenance | {"known": found[name].provenance})
+            path = records.record_path(sweep.out, label, name, index)
+            jobs.append(Job(path, header, known[name], oracle, sweep.policies[label]))
         with _claimed(sweep.out):
-            done, provenance, jobs = recorded_queries(sweep.out, shared, policies, contents), _provenance(sweep), []
-            for index in range(sweep.episodes):
-                for name in found:
-                    for label, spec in sweep.policies.items():
-                        settings = shared | {"known_content": contents[name], "policy": policies[label]}
-                        origin = provenance | {"known": found[name].provenance}
-                        path = records.record_path(sweep.out, label, name, index)
-                        jobs.append(
-                            Job(path, records.Header(label, name, index, settings, origin), known[name], oracle, spec)
-                        )
-            return _play_all(jobs, done, sweep.budget, workers)
+            return _play_all(jobs, recorded_queries(sweep.out, shared, policies, contents), sweep.budget, workers)
+
+
+def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
+    """What every episode in one folder must agree on."""
+    known = [name if name in sources.NAMED_SOURCES else "files" for name in sweep.known]
+    others = {"seed": sweep.seed, "oracle": oracle.identity, "known": known, "matcher": identity.TOLERANCES}
+    return records.as_stored(sweep.rules.model_dump() | others)
 
 
 def _prepare_models(sweep: Sweep) -> tuple[oracles.Oracle, dict[str, Any]]:
@@ -81,7 +75,7 @@ def _prepare_models(sweep: Sweep) -> tuple[oracles.Oracle, dict[str, Any]]:
         oracle.require(system)
         for component in components:
             component.require(system)
-    return oracle, {label: _plain(describe("policy", sweep.policies[label], built[label])) for label in built}
+    return oracle, {label: policy_settings(sweep.policies[label], built[label]) for label in built}
 
 
 def _built(label: str, spec: dict[str, Any]) -> Any:
@@ -148,14 +142,10 @@ def _provenance(sweep: Sweep) -> dict[str, Any]:
     for package in PACKAGES + optional.DISTRIBUTIONS:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
+    config = sweep.model_dump() | {"systems": list(map(system_name, sweep.systems))}
     return {
-        "config": _plain(without_secrets(sweep.model_dump() | {"systems": list(map(system_name, sweep.systems))})),
+        "config": records.as_stored(without_secrets(config)),
         "versions": versions,
         "platform": f"{platform.system()} {platform.machine()}",
         "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
     }
-
-
-def _plain(value: Any) -> Any:
-    """As it will read back from a record, so that the two compare equal."""
-    return json.loads(json.dumps(value, default=str), parse_constant=str)

@@ -88,6 +88,16 @@ def test_another_baseline_and_the_papers_convention():
         made.load_results(STORED, baseline="randm")
 
 
+def test_the_baselines_own_interval_is_one_even_with_a_barren_system(copy):
+    for path in list(copy.glob("episodes/*/Al-Ni/*.jsonl")):
+        text = path.read_text().replace('"eligible":true', '"eligible":false').replace("Ni", "Pd")
+        path.parent.with_name("Al-Pd").mkdir()
+        (path.parent.with_name("Al-Pd") / path.name).write_text(text)
+    summary = made.load_results(copy).summary.set_index("policy")
+    assert summary.loc["random", ["systems", "ef", "ef_low", "ef_high"]].tolist() == [2, 1, 1, 1]
+    assert summary.loc["Scripted", ["ef", "ef_low", "ef_high"]].tolist() == [2, 0, float("inf")]
+
+
 def test_the_report_has_a_table_and_curves_and_names_stay_text(copy, capsys):
     name = "=SUM(1) [bold]$\\x$ _a"
     edit_headers(copy, lambda header: header.update(policy=name), "Scripted")

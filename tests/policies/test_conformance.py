@@ -36,6 +36,18 @@ def test_the_example_policy_and_the_default_pool():
     policies.check_generator("pool")
 
 
+def test_an_instance_that_keeps_state_is_checked_on_copies():
+    class Growing:
+        size = 2.8
+
+        def propose(self, state):
+            self.size += 0.1
+            return b2(a=self.size)
+
+    policies.check_policy(instance := Growing())
+    assert instance.size == 2.8
+
+
 def component(method, function):
     return type("Faulty", (), {method: staticmethod(function)})
 

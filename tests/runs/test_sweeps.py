@@ -43,6 +43,12 @@ class Flaky:
         if len(state.queries) == 1 and "MENDED" not in os.environ:
             raise KeyError("oops " + os.environ["SERVICE_TOKEN"])
 
+class Editing(Learner):
+    def propose(self, state):
+        with open(__file__, "a") as file:
+            file.write("# a change of heart\\n")
+        return super().propose(state)
+
 class Fatal:
     def propose(self, state):
         os._exit(9)
@@ -175,6 +181,12 @@ def test_a_policy_that_raises_fails_its_own_episode_and_can_be_tried_again(tmp_p
     assert main(sweep) == 0
     assert made.load_results("out").episodes.set_index("policy").loc["Flaky", ["invalid", "msun"]].tolist() == [3, 0]
     assert not any(b"very-secret" in path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
+
+
+def test_code_edited_during_a_sweep_is_not_mixed_in(capsys):
+    assert main(["run", *QUICK, "policies=[./mine.py:Editing]", "episodes=2", "out=out"]) == 1
+    assert "edited while the sweep ran" in capsys.readouterr().err
+    assert made.load_results("out").queries["episode"].tolist() == [0, 0, 0]
 
 
 def test_a_worker_that_dies_gives_one_message():
