@@ -8,11 +8,11 @@ import gymnasium
 from made.errors import MadeError
 
 if TYPE_CHECKING:
-    from made import envs, oracles, policies
+    from made import csp, envs, oracles, policies
     from made.analysis import load_results
 
 __version__ = "0.1.0"
-__all__ = ["MadeError", "envs", "load_results", "oracles", "policies"]
+__all__ = ["MadeError", "csp", "envs", "load_results", "oracles", "policies"]
 
 gymnasium.register("made/Discovery-v0", entry_point="made.envs.discovery:DiscoveryEnv")
 

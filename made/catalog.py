@@ -15,9 +15,22 @@ _FOLDERS = {
     "policy": "policies",
     "oracle": "configs/oracles",
     "launcher": "configs/launchers",
+    "maskgxt size": "configs/maskgxt",
 }
 _PATH_KEYS = {"type", "calculator", "known", "systems", "task", "path", "weights", "oracle", "policies"}
 _PATH_KEYS |= {"planner", "generator", "filter", "filters", "selector", "selectors"}
+_PATH_KEYS |= {"start_from", "generators"}
+_DATA_KEYS = {
+    "known",
+    "path",
+    "data",
+    "exclude",
+    "library",
+    "targets",
+    "predictions",
+    "training",
+    "polymorphs",
+}  # a bare word may be a folder
 
 
 def names(kind: str) -> list[str]:
@@ -69,16 +82,23 @@ def existing_path(reference: object, what: str, remedy: str = "Check the path.")
     return path
 
 
+def without_split(source: str) -> tuple[str, str | None]:
+    """'data.csv@test' as the path and the split."""
+    path, _, split = source.rpartition("@")
+    return (path, split) if path and split in {"train", "val", "test"} else (source, None)
+
+
 def _anchored(value: Any, folder: Path, key: object = None) -> Any:
     """Paths in a file mean the things beside that file, where there are such, wherever the command is run."""
     if isinstance(value, dict):
         return {name: _anchored(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_anchored(item, folder, key) for item in value]
-    if isinstance(value, str) and key in _PATH_KEYS:
+    if isinstance(value, str) and key in _PATH_KEYS | _DATA_KEYS:
         path, marker, attribute = value.partition(".py:")
-        is_name = key not in {"known", "path"} and not any(sign in value for sign in "./\\")
+        is_name = key not in _DATA_KEYS and not any(sign in value for sign in "./\\")
         is_name |= key == "known" and value in {"prototypes", "elements", "mp", "mp-snapshot"}
-        if not is_name and os.path.exists(folder / (path + marker.rstrip(":"))):  # noqa: PTH110 (never raises)
+        file = without_split(path)[0] + marker.rstrip(":")
+        if not is_name and os.path.exists(folder / file):  # noqa: PTH110 (never raises)
             return str(folder / path) + marker + attribute
     return value

@@ -11,6 +11,8 @@ _EXTRAS = {  # extra: (module, distribution)
     "chgnet": ("chgnet", "chgnet"),
     "chemeleon": ("chemeleon_dng", "chemeleon-dng"),
     "pyxtal": ("pyxtal", "pyxtal"),
+    "matminer": ("matminer", "matminer"),
+    "llm": ("dspy", "dspy"),
     "mp": ("mp_api", "mp-api"),
 }
 DISTRIBUTIONS = tuple(distribution for _, distribution in _EXTRAS.values())

@@ -2,8 +2,9 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -11,11 +12,20 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 QUIET_SECONDS = 1.0  # work that ends sooner shows no bar
 LOG_EVERY_SECONDS = 15.0
 
+Item = TypeVar("Item")
+
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def notice(message: str) -> None:
     _console.print(message)
+
+
+def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:
+    with progress(description, len(items)) as update:
+        for done, item in enumerate(items, start=1):
+            yield item
+            update(done)
 
 
 @contextmanager

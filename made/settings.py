@@ -1,11 +1,13 @@
 """Typed settings, whose errors name the key and offer the near ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import pydantic
 
 from made.errors import MadeError, is_secret, unknown_name
+
+_ABSENT = "(not set)"
 
 
 class Settings(pydantic.BaseModel):
@@ -38,6 +40,14 @@ def invalid_value(error: pydantic.ValidationError, prefix: str) -> MadeError:
         return MadeError(f"{key} is missing. Give it a value.")
     problem = first["msg"].replace("Input", "it", 1).removeprefix("Value error, ")
     return MadeError(f"{key}={first['input']!r} is not valid: {problem}.")
+
+
+def differences(before: Any, now: Any, prefix: str = "") -> Iterator[str]:
+    if isinstance(before, Mapping) and isinstance(now, Mapping):
+        for key in {**before, **now}:
+            yield from differences(before.get(key, _ABSENT), now.get(key, _ABSENT), f"{prefix}{key}.")
+    elif before != now:
+        yield f"{prefix.rstrip('.')} from {before} to {now}"
 
 
 def without_secrets(value: Any) -> Any:

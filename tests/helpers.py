@@ -15,6 +15,7 @@ import numpy as np
 from ase import Atoms
 from ase.build import bulk
 from ase.calculators.calculator import Calculator
+from ase.spacegroup import crystal
 
 import made
 from made.envs import DiscoveryEnv
@@ -36,6 +37,15 @@ def l12(a=3.57):
     atoms = bulk("Ni", "fcc", a=a, cubic=True)
     atoms.symbols[0] = "Al"
     return atoms
+
+
+def textbook():
+    """Six crystals of six structure types and five stoichiometries."""
+    perovskite = crystal(
+        "SrTiO", [(0, 0, 0), (0.5, 0.5, 0.5), (0.5, 0.5, 0)], spacegroup=221, cellpar=[3.9, 3.9, 3.9, 90, 90, 90]
+    )
+    rutile = crystal("TiO", [(0, 0, 0), (0.305, 0.305, 0)], spacegroup=136, cellpar=[4.59, 4.59, 2.96, 90, 90, 90])
+    return [b2(), l12(), b1("NaCl", 5.64), bulk("ZnO", "wurtzite", a=3.25, c=5.2, u=0.382), perovskite, rutile]
 
 
 def cube(symbols, edge, positions):

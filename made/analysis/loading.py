@@ -10,7 +10,8 @@ from made.errors import MadeError
 from made.progress import progress
 from made.runs import records
 from made.runs.records import Record
-from made.runs.resuming import DIFFERENCES_SHOWN, differences
+from made.runs.resuming import DIFFERENCES_SHOWN
+from made.settings import differences
 
 _MUST_AGREE = ("budget", "tolerance", "protocol", "max_atoms", "known", "oracle", "matcher")
 

@@ -5,16 +5,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from made.analysis.results import STATUSES, Results
-from made.storage import atomic_write
+from made.storage import write_files
+from made.tables import as_csv, as_text, text_table
 
 LINE_STYLES = ("-", "--", ":", "-.")  # one for each ten policies, as the colours repeat
 
@@ -22,29 +19,22 @@ LINE_STYLES = ("-", "--", ":", "-.")  # one for each ten policies, as the colour
 def write_report(results: Results, folder: Path, with_diversity: bool) -> list[Path]:
     files = {"summary.txt": summary_text(results).encode(), "curves.png": _png(results)}
     for name in ("summary", "episodes", "curves", *(["diversity"] if with_diversity else [])):
-        files[f"{name}.csv"] = _csv(getattr(results, name))
-    folder.mkdir(parents=True, exist_ok=True)
+        files[f"{name}.csv"] = as_csv(getattr(results, name))
     if not with_diversity:
         (folder / "diversity.csv").unlink(missing_ok=True)  # an earlier one would not cover the new episodes
-    for name, content in files.items():
-        with atomic_write(folder / name) as file:
-            file.write(content)
-    return [folder / name for name in files]
+    return write_files(folder, files)
 
 
 def summary_text(results: Results) -> str:
-    scores = _table("Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF")
-    costs = _table("Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls")
+    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF"])
+    costs = text_table(["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"])
     for row in results.summary.to_dict("records"):
         means = (_with_error(row, "discoveries", 1), _with_error(row, "msun", 3), _with_error(row, "audc", 3))
         scores.add_row(row["policy"], str(row["episodes"]), *means, _ratio(row, "af"), _ratio(row, "ef"))
         statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
         seconds = (f"{row['oracle_seconds']:.1f}", f"{row['policy_seconds']:.1f}")
         costs.add_row(row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}")
-    text = io.StringIO()
-    console = Console(file=text, width=200, markup=False, emoji=False, highlight=False, color_system=None)
-    console.print(_setup(results), *([scores, costs] if len(results.summary) else [""]), *_footnotes(results), sep="\n")
-    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+    return as_text(_setup(results), *([scores, costs] if len(results.summary) else [""]), *_footnotes(results))
 
 
 def curves_figure(results: Results) -> Figure:
@@ -71,19 +61,6 @@ def _png(results: Results) -> bytes:
     with rc_context({"text.parse_math": False}):  # a policy's name is text, dollar signs and all
         curves_figure(results).savefig(picture, format="png")
     return picture.getvalue()
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    """A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-    names = table["policy"].map(lambda name: f"'{name}" if name.startswith(tuple("=+-@\t\r")) else name)
-    return table.assign(policy=names).to_csv(index=False, lineterminator="\n").encode()
-
-
-def _table(*headings: str) -> Table:
-    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
-    for column in table.columns[1:]:
-        column.justify = "right"
-    return table
 
 
 def _setup(results: Results) -> str:

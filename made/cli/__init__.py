@@ -18,6 +18,20 @@ examples:
 
 keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, episodes, seed,
       workers, launcher, out; and nested ones, such as oracle.fmax or policies.NAME.KEY"""
+TRAIN_EXAMPLES = """\
+examples:
+  made train maskgxt data=my-structures/ minutes=30 out=results/mine
+  made train maskgxt published data=mp-20 device=cuda
+
+keys: data, exclude, withhold, start_from, minutes, epochs, seed, device, threads, out; docs/maskgxt.md has the rest"""
+CSP_EXAMPLES = """\
+examples:
+  made csp predict SrTiO3                                ranked CIFs
+  made csp eval targets=mp-20@test library=mp-20@train   MaskGXT beside the template baseline
+  made csp eval targets=cspbench/ protocol=cspbench predictions=my-model/
+  made csp ablate 1:1:2 data=mp-20 minutes=10            what is lost when a family is withheld
+
+docs/structure-prediction.md has the keys"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -76,4 +90,12 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     systems.add_argument("--elements", metavar="'A B C'", help="what to draw from (default: the paper's 58 metals)")
     systems.add_argument("--exclude", metavar="TASK|FILE", help="systems to leave out, such as `intermetallics`")
     systems.add_argument("--known", metavar="SOURCE", help="keep only systems for which this known set is usable")
+
+    train = command("train", "Train a generator. The same command again resumes it.", TRAIN_EXAMPLES)
+    train.add_argument("model", choices=["maskgxt"])
+    train.add_argument("words", nargs="*", metavar="[SIZE | FILE.yaml] key=value", help="cpu (default) or published")
+
+    csp = command("csp", "Predict crystal structures, and judge generators at it.", CSP_EXAMPLES)
+    csp.add_argument("action", choices=["predict", "eval", "ablate"])
+    csp.add_argument("words", nargs="*", metavar="[FORMULA | FILE.yaml | FAMILY] key=value")
     return parser, list(commands.choices)

@@ -7,9 +7,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import ase.io
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from made import oracles
 from made.crystals import reading
@@ -26,6 +23,7 @@ from made.runs.config import compose
 from made.runs.overrides import parse_override
 from made.settings import unknown_key
 from made.storage import atomic_write
+from made.tables import as_text, text_table
 
 KEYS = ("oracle", "known", "tolerance", "out")
 HEADINGS = ("Structure", "Formula", "Status", "Steps", "Energy", "Formation", "Above hull", "Verdict")
@@ -55,14 +53,12 @@ def main(arguments: Namespace) -> int:
         return strict_known_set(system, listings[system], lambda crystals: evaluate_all(oracle, crystals, description))
 
     evaluations = evaluate_all(oracle, found.crystals, "Relaxing")
-    table = Table(*HEADINGS, box=box.SIMPLE_HEAD, pad_edge=False)
+    table = text_table(HEADINGS, text_columns=len(HEADINGS))
     for label, crystal, evaluation in zip(found.labels, found.crystals, evaluations, strict=True):
         verdict = _verdict(evaluation, known_set(_system(crystal)), settings.tolerance)
         table.add_row(label, crystal.formula, evaluation.status, str(evaluation.steps), *verdict)
     footnote = f"Energies in eV/atom, from {oracle.name}. Each hull is of known={','.join(settings.known)} alone."
-    console = Console(file=(text := io.StringIO()), width=1000, markup=False, emoji=False, highlight=False)
-    console.print(table, footnote)
-    print(*map(str.rstrip, text.getvalue().splitlines()), sep="\n")
+    print(as_text(table, footnote), end="")
     if out:
         _write(out, found.labels, evaluations)
     return int(bool(found.problems))

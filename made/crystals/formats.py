@@ -1,5 +1,7 @@
 """Parsers for structure files. Each splits a file into items, so that one bad item does not lose the others."""
 
+import csv
+import io
 import json
 import re
 import tempfile
@@ -7,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase.data import atomic_numbers
@@ -24,10 +26,13 @@ from made.crystals.crystal import (
 from made.errors import MadeError
 from made.text_files import decode
 
-FORMATS = "CIF, POSCAR, extxyz, pymatgen JSON, ASE databases and ASE trajectories"
+FORMATS = "CIF, POSCAR, extxyz, pymatgen JSON, CSV with a `cif` column, ASE databases and ASE trajectories"
 
-Item = tuple[str, Callable[[], Crystal]]
-"""A name within the file (may be empty), and the parsing that is still to do."""
+
+class Item(NamedTuple):
+    name: str  # within the file; may be empty
+    parse: Callable[[], Crystal]  # the work that is still to do
+    split: str = ""  # the part of a data set that the file says it belongs to
 
 
 class IsotopeNote(UserWarning):
@@ -44,10 +49,12 @@ def items(name: str, data: bytes) -> Iterator[Item]:
     if not text.strip():
         raise MadeError("the file is empty")
     head = text[:4000]
+    if header := re.match(r'(?i)(?:[^\n]*([,;\t]))?"?cif"?(?:([,;\t])[^\n]*)?\n', head):
+        return _table(text, header[1] or header[2] or ",")
     if name.lower().endswith(".cif") or (re.search(r"(?im)^\s*data_", text[:200_000]) and "_cell_length_a" in text):
         return _cif(text)
     if _has_lattice_rows(head):
-        return iter([("", partial(_poscar, text))])
+        return iter([Item("", partial(_poscar, text))])
     if head.lstrip().startswith(("{", "[")):
         return _json(text)
     if re.match(r"\s*\d+[ \t]*\n", head):
@@ -86,7 +93,23 @@ def _cif(text: str) -> Iterator[Item]:
     if not blocks:
         raise MadeError("it has no data_ block with a cell")
     for block in blocks:
-        yield block.partition("\n")[0].strip() if len(blocks) > 1 else "", partial(_cif_block, f"data_{block}\n")
+        name = block.partition("\n")[0].strip() if len(blocks) > 1 else ""
+        yield Item(name, partial(_cif_block, f"data_{block}\n"))
+
+
+def _table(text: str, delimiter: str) -> Iterator[Item]:
+    """One CIF a row, as MP-20 and its relatives are published."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter)
+    columns = [heading.strip().lower() for heading in next(rows)]
+    for row in filter(any, rows):
+        fields = dict(zip(columns, row, strict=False))
+        name = fields.get("material_id") or fields.get("id", "")
+        yield Item(name, partial(_cif_cell, fields.get("cif", "")), fields.get("split", ""))
+
+
+def _cif_cell(text: str) -> Crystal:
+    return next(_cif(text)).parse()
 
 
 def _cif_block(text: str) -> Crystal:
@@ -152,10 +175,15 @@ def _extxyz(text: str) -> Iterator[Item]:
             raise MadeError(f"line {at + 1} should be an atom count, but is {count[:40]!r}")
         if count:
             frame = lines[at + 1 : at + 2 + int(count)]
-            named = re.search(r'(?:^|\s)(?:material_id|name|id)="?([^\s"]+)', frame[0]) if frame else None
-            yield named[1] if named else "", partial(_extxyz_frame, int(count), frame)
+            name, split = (_comment_field(keys, "".join(frame[:1])) for keys in ("material_id|name|id", "split"))
+            yield Item(name, partial(_extxyz_frame, int(count), frame), split)
             at += 1 + int(count)
         at += 1
+
+
+def _comment_field(keys: str, comment: str) -> str:
+    found = re.search(rf'(?:^|\s)(?:{keys})="?([^\s"]+)', comment)
+    return found[1] if found else ""
 
 
 def _extxyz_frame(atoms: int, frame: list[str]) -> Crystal:
@@ -198,7 +226,7 @@ def _json(text: str) -> Iterator[Item]:
 
 def _structures_within(value: Any, name: str) -> Iterator[Item]:
     if isinstance(value, dict) and "sites" in value:
-        yield name, partial(_structure_dict, value)
+        yield Item(name, partial(_structure_dict, value))
     elif isinstance(value, dict):
         own = value.get("material_id") or value.get("entry_id") or name
         for key, item in value.items():
@@ -224,4 +252,4 @@ def _ase_file(data: bytes, kind: str) -> Iterator[Item]:
         path = Path(folder, f"copy.{kind}")  # the readers want a file, and the original may be compressed
         path.write_bytes(data)
         for atoms in ase.io.iread(path, ":", format=kind, do_not_split_by_at_sign=True):
-            yield "", partial(Crystal.of, atoms)
+            yield Item("", partial(Crystal.of, atoms))

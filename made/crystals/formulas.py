@@ -2,10 +2,14 @@
 
 import functools
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from ase.data import chemical_symbols
+from pymatgen.core import Composition
 
 from made.crystals.crystal import formula_text, read_only
 from made.crystals.systems import System, system_name
@@ -13,9 +17,29 @@ from made.crystals.validity import smact_valid
 from made.errors import MadeError
 
 MAX_FORMULAS = 5_000_000  # eight elements and 20 atoms make 3.1 million
+MAX_FORMULA_LENGTH = 100  # characters
 
 Formula = dict[str, int]
 """Atoms of each element in the whole cell, as in {'Mg': 4, 'Sn': 2}."""
+
+
+def parse_formula(text: object) -> Formula:
+    """'Mg2Sn', 'Mg2 Sn1', 'Ca(OH)2' or 'Fe₂O₃' as whole numbers of atoms. Nothing is reduced."""
+    plain = unicodedata.normalize("NFKC", str(text)).strip()
+    shown = repr(plain[:MAX_FORMULA_LENGTH])
+    try:
+        if len(plain) > MAX_FORMULA_LENGTH or not re.fullmatch(r"(?:[A-Z][a-z]?|[\d.()\[\] ])+", plain):
+            raise ValueError
+        amounts = Composition(plain, strict=False).get_el_amt_dict()
+    except (ValueError, KeyError):
+        amounts = {}
+    if not amounts:
+        raise MadeError(f"{shown} is not a formula. Write one like Mg2Sn, with each element's own capitals.")
+    if unknown := sorted(set(re.findall("[A-Z][a-z]?", plain)) - set(chemical_symbols[1:])):
+        raise MadeError(f"{shown} holds {', '.join(unknown)}, which is not an element. Check the spelling.")
+    if any(amount != round(amount) for amount in amounts.values()):
+        raise MadeError(f"{shown} is fractional, and a cell holds whole atoms. Multiply it up to whole numbers.")
+    return {symbol: round(amount) for symbol, amount in amounts.items()}
 
 
 class FormulaSpace(Sequence[Formula]):

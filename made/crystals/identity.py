@@ -26,13 +26,18 @@ def matches(new: Crystal, old: Crystal) -> bool | None:
         return False
     if new == old:
         return True
-    first, second = _primitive(new), _primitive(old)
-    if first is None or second is None:
+    if not (pair := comparable_pair(new, old)):
         return None
     try:
-        return len(first) == len(second) and bool(_MATCHER.fit(first, second, skip_structure_reduction=True))
+        return len(pair[0]) == len(pair[1]) and bool(_MATCHER.fit(*pair, skip_structure_reduction=True))
     except Exception:
         return None
+
+
+def comparable_pair(first: Crystal, second: Crystal) -> tuple[Any, Any] | None:
+    """Both as primitive pymatgen structures, which are shared and must not be altered; None if either is too large."""
+    pair = _primitive(first), _primitive(second)
+    return None if pair[0] is None or pair[1] is None else pair
 
 
 class Catalogue:

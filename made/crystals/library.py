@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from ase.data import atomic_numbers
+from ase.data import atomic_numbers, chemical_symbols
 from filelock import FileLock
 
 from made.catalog import existing_path
 from made.crystals import reading
-from made.crystals.crystal import Crystal
+from made.crystals.crystal import Crystal, read_only
 from made.storage import atomic_write, cache_folder, digest
 
-INDEX_VERSION = 1  # raise it when the arrays, or the way a file is read, change
+INDEX_VERSION = 2  # raise it when the arrays, or the way a file is read, change
 
 
 class Listing(NamedTuple):
@@ -32,7 +32,13 @@ class Library:
         self._arrays = arrays
 
     @classmethod
-    def of(cls, listings: Iterable[Listing], problems: Iterable[str] = (), notes: Iterable[str] = ()) -> "Library":
+    def of(
+        cls,
+        listings: Iterable[Listing],
+        problems: Iterable[str] = (),
+        notes: Iterable[str] = (),
+        splits: Iterable[str] = (),
+    ) -> "Library":
         labels, crystals, energies = zip(*listings, strict=True)
         return cls(
             {
@@ -42,6 +48,7 @@ class Library:
                 "fractions": np.concatenate([crystal.fractions for crystal in crystals]),
                 "cells": np.array([crystal.cell for crystal in crystals]),
                 "energies": np.array(energies, float),
+                "splits": np.array(list(splits) or [""] * len(labels), bytes),
                 "problems": np.array(list(problems), str),
                 "notes": np.array(list(notes), str),
             }
@@ -69,15 +76,34 @@ class Library:
 
     def within(self, elements: Iterable[str]) -> list[Listing]:
         """Every structure made of these elements alone, in the source's order."""
+        allowed = np.isin(self._arrays["numbers"], [atomic_numbers[symbol] for symbol in elements])
+        return [self[index] for index in np.flatnonzero(np.logical_and.reduceat(allowed, self._arrays["starts"][:-1]))]
+
+    def __len__(self) -> int:
+        return len(self._arrays["cells"])
+
+    def __getitem__(self, index: int) -> Listing:
         arrays = self._arrays
-        starts = arrays["starts"]
-        allowed = np.isin(arrays["numbers"], [atomic_numbers[symbol] for symbol in elements])
-        listings = []
-        for index in np.flatnonzero(np.logical_and.reduceat(allowed, starts[:-1])):
-            sites, energy = slice(starts[index], starts[index + 1]), float(arrays["energies"][index])
-            crystal = Crystal(arrays["numbers"][sites], arrays["cells"][index], arrays["fractions"][sites])
-            listings.append(Listing(arrays["labels"][index].decode(), crystal, None if np.isnan(energy) else energy))
-        return listings
+        sites, energy = slice(*arrays["starts"][index : index + 2]), float(arrays["energies"][index])
+        crystal = Crystal(arrays["numbers"][sites], arrays["cells"][index], arrays["fractions"][sites])
+        return Listing(arrays["labels"][index].decode(), crystal, None if np.isnan(energy) else energy)
+
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        """Atoms of each element in each cell, by atomic number."""
+        counts = np.zeros((len(self), len(chemical_symbols)), np.int16)
+        np.add.at(
+            counts, (np.repeat(np.arange(len(self)), np.diff(self._arrays["starts"])), self._arrays["numbers"]), 1
+        )
+        return read_only(counts)
+
+    @property
+    def splits(self) -> np.ndarray:
+        return self._arrays["splits"].astype(str)
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self._arrays["cells"]
 
     @functools.cached_property
     def content_hash(self) -> str:
@@ -112,7 +138,7 @@ def _stamp(file: Path) -> list[object]:
 def _opened(root: Path, stamps: str) -> Library:
     def build() -> Library:
         found = reading.read_structures(root)
-        return Library.of(map(Listing, found.labels, found.crystals), found.problems, found.notes)
+        return Library.of(map(Listing, found.labels, found.crystals), found.problems, found.notes, found.splits)
 
     library = Library.cached([str(root), stamps], build)
     reading.report(root, library.problems, library.notes)

@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import tarfile
 import warnings
 import zipfile
@@ -21,6 +22,7 @@ from made.progress import notice, progress
 
 MAX_FILE_BYTES = 2**30  # after decompression
 PROBLEMS_SHOWN = 20
+_SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
@@ -28,6 +30,7 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh
 class Reading:
     labels: list[str] = field(default_factory=list)
     crystals: list[Crystal] = field(default_factory=list)
+    splits: list[str] = field(default_factory=list)  # 'train', 'val', 'test', or empty where none is stated
     problems: list[str] = field(default_factory=list)  # one for each file or structure that was left out
     notes: list[str] = field(default_factory=list)
 
@@ -109,17 +112,24 @@ def _check_size(size: int) -> None:
         raise MadeError(f"it is over the limit of {MAX_FILE_BYTES / 2**30:g} GB a file; split it and give the folder")
 
 
+def _split_in_name(name: str) -> str:
+    """train.csv, mp-20-val.csv.gz and test/NaCl.cif all name their split."""
+    words = (re.split("[-_]", part.lower().partition(".")[0])[-1] for part in name.split("/"))
+    return next((_SPLITS[word] for word in words if word in _SPLITS), "")
+
+
 def _read_member(name: str, data: bytes, reading: Reading, update: Callable[[int], None]) -> None:
     position = 0
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", formats.IsotopeNote)
         try:
-            for position, (own_name, parse) in enumerate(formats.items(name, _decompressed(data)), start=1):
+            for position, (own_name, parse, split) in enumerate(formats.items(name, _decompressed(data)), start=1):
                 label = f"{name}#{own_name or position}" if own_name or position > 1 else name
                 try:
                     reading.crystals.append(parse())
                     reading.labels.append(label)
+                    reading.splits.append(_SPLITS.get(split.strip().lower()) or _split_in_name(name))
                 except Exception as error:
                     reading.problems.append(f"{label}: {describe(error)}")
                 update(len(reading.crystals))

@@ -1,8 +1,9 @@
 """Symmetry, through spglib."""
 
+import os
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import spglib
@@ -11,18 +12,33 @@ from made.crystals import geometry
 from made.crystals.crystal import Crystal
 
 SYMPREC = 0.01  # Å, as published
+NIGGLI_EPSILON = 1e-4  # Å²
+
+os.environ.setdefault("SPGLIB_WARNING", "OFF")  # or its C code prints every attempt that it retries
 
 
-def space_group(crystal: Crystal) -> int | None:
-    """None when it cannot be determined, which is not the same as P1."""
-    dataset = _ask(spglib.get_symmetry_dataset, crystal)
-    return int(dataset.number) if dataset else None
+class Sites(NamedTuple):
+    space_group: int
+    letters: list[str]  # each site's Wyckoff letter
+    orbits: np.ndarray  # the number (from 0) of each site's set of symmetry-equivalent sites
+
+
+def sites(crystal: Crystal, symprec: float = SYMPREC) -> Sites | None:
+    """None when the symmetry cannot be determined, which is not the same as P1."""
+    found = _ask(spglib.get_symmetry_dataset, crystal, symprec)
+    if not found:
+        return None
+    return Sites(int(found.number), list(found.wyckoffs), np.unique(found.equivalent_atoms, return_inverse=True)[1])
+
+
+def space_group(crystal: Crystal, symprec: float = SYMPREC) -> int | None:
+    found = sites(crystal, symprec)
+    return found.space_group if found else None
 
 
 def orbits(crystal: Crystal) -> np.ndarray:
-    """For each site, the number (from 0) of its set of symmetry-equivalent sites."""
-    dataset = _ask(spglib.get_symmetry_dataset, crystal)
-    return np.unique(dataset.equivalent_atoms, return_inverse=True)[1] if dataset else np.arange(len(crystal))
+    found = sites(crystal)
+    return found.orbits if found else np.arange(len(crystal))
 
 
 def primitive(crystal: Crystal) -> Crystal:
@@ -30,12 +46,24 @@ def primitive(crystal: Crystal) -> Crystal:
     return Crystal(found[2], found[0], found[1]) if found else crystal
 
 
-def _ask(function: Callable[..., Any], crystal: Crystal) -> Any:
+def niggli(crystal: Crystal) -> Crystal:
+    """The same crystal in its Niggli cell, whose angles all lie between 60° and 120°."""
+    basis = geometry.reduced_cell(np.array(crystal.cell))
+    reduced = _quietly(spglib.niggli_reduce, basis, eps=NIGGLI_EPSILON)
+    basis = basis if reduced is None else reduced
+    return Crystal.from_positions(crystal.numbers, basis * np.sign(np.linalg.det(basis)), crystal.positions)
+
+
+def _ask(function: Callable[..., Any], crystal: Crystal, symprec: float = SYMPREC) -> Any:
     if geometry.shortest_distance(crystal.cell, crystal.positions, 10 * SYMPREC) < 10 * SYMPREC:
         return None  # spglib can crash on atoms that share a site
+    return _quietly(function, (crystal.cell, crystal.fractions, crystal.numbers), symprec=symprec)
+
+
+def _quietly(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # it is moving from returning None to raising
         try:
-            return function((crystal.cell, crystal.fractions, crystal.numbers), symprec=SYMPREC)
+            return function(*arguments, **keywords)
         except getattr(spglib, "SpglibError", ()):
             return None

@@ -21,6 +21,10 @@ for _symbol, _volume in (entry.split("=") for entry in _TABLE.split()):
     _VOLUMES[atomic_numbers[_symbol]] = float(_volume)
 
 
+def has_dense_volume(numbers: np.ndarray) -> bool:
+    return bool(_VOLUMES[numbers].all())
+
+
 def dense_volume(numbers: np.ndarray) -> float:
     """The volume (Å³) of an unusually dense real crystal of these atoms."""
     return float(_VOLUMES[numbers].sum())

@@ -22,6 +22,7 @@ def _build_each(kind: str, specs: object) -> list[Any]:
 APlanner = Annotated[Any, BeforeValidator(partial(build, "planner"))]
 AGenerator = Annotated[Any, BeforeValidator(partial(build, "generator"))]
 ASelector = Annotated[Any, BeforeValidator(partial(build, "selector"))]
+Generators = Annotated[Any, BeforeValidator(partial(_build_each, "generator"))]
 Filters = Annotated[Any, BeforeValidator(partial(_build_each, "filter"))]
 Selectors = Annotated[Any, BeforeValidator(partial(_build_each, "selector"))]
 
@@ -42,11 +43,11 @@ class Component(Settings):
         """What decides its behaviour beyond its settings, such as the content of a file. It replaces those keys."""
         return {}
 
-    def remembered(self, state: State, start: Callable[[], T]) -> T:
+    def remembered(self, state: State, start: Callable[[], T], name: str = "") -> T:
         """This component's working data for the episode, made by `start` on first use."""
-        if id(self) not in state.memory:
-            state.memory[id(self)] = (self, start())  # holding it keeps its id from being reused
-        return state.memory[id(self)][1]
+        if (id(self), name) not in state.memory:
+            state.memory[id(self), name] = (self, start())  # holding it keeps its id from being reused
+        return state.memory[id(self), name][1]
 
 
 def parts(component: object) -> Iterator[Any]:

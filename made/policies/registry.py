@@ -27,6 +27,8 @@ BUILT_IN = {
         "random": "generators:RandomGenerator",
         "symmetric": "symmetric:SymmetricGenerator",
         "template": "templates:TemplateGenerator",
+        "maskgxt": "maskgxt:MaskGxtGenerator",
+        "hybrid": "predictors:HybridGenerator",
         "files": "generators:FileGenerator",
         "chemeleon": "chemeleon:ChemeleonGenerator",
         "pool": "generators:Pool",

@@ -1,15 +1,26 @@
 """`key=value` arguments, in Hydra's override grammar."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
+from made.catalog import merged
 from made.errors import MadeError
 
-_LIST_KEYS = {"systems", "policies", "known", "filters", "selectors"}
-_TEXT_KEYS = {"out", "path"}  # `out=007` is a folder, not the number 7
+_LIST_KEYS = {"systems", "policies", "known", "generators", "filters", "selectors"}
+_TEXT_KEYS = {"out", "path", "data"}  # `out=007` is a folder, not the number 7
+
+
+def with_overrides(values: Mapping[str, Any], arguments: Iterable[str]) -> dict[str, Any]:
+    result = dict(values)
+    for keys, value in map(parse_override, arguments):
+        for key in reversed(keys[1:]):
+            value = {key: value}
+        result[keys[0]] = merged(result.get(keys[0]), value)
+    return result
 
 
 def parse_override(argument: str) -> tuple[list[str], Any]:

@@ -21,7 +21,7 @@ from made.policies.description import full_settings
 from made.policies.seeding import seed_globals
 from made.progress import notice
 from made.runs import records
-from made.runs.resuming import differences
+from made.settings import differences
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,14 @@
 """Whether a sweep may go on in a folder that already holds records. The records are the only authority."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from made.errors import MadeError
 from made.runs import records
+from made.settings import differences
 
 DIFFERENCES_SHOWN = 6
-_ABSENT = "(not set)"
 
 
 def recorded_queries(
@@ -32,11 +32,3 @@ def recorded_queries(
             listed = "; ".join(changes[:DIFFERENCES_SHOWN])
             raise MadeError(f"{out} was run with other settings. Changed: {listed}. {remedy}")
     return counts
-
-
-def differences(before: Any, now: Any, prefix: str = "") -> Iterator[str]:
-    if isinstance(before, Mapping) and isinstance(now, Mapping):
-        for key in {**before, **now}:
-            yield from differences(before.get(key, _ABSENT), now.get(key, _ABSENT), f"{prefix}{key}.")
-    elif before != now:
-        yield f"{prefix.rstrip('.')} from {before} to {now}"

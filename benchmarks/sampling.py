@@ -1,0 +1,41 @@
+"""Structures a second from the shipped MaskGXT model.
+
+    python benchmarks/sampling.py [STRUCTURES]
+
+The formulas are a seeded sample of the file's, if one is given, and of those that a planner draws from in Mg-Sn-Sr.
+"""
+
+import sys
+
+import numpy as np
+import torch
+from common import print_hardware, timed
+
+from made.crystals.datasets import open_dataset
+from made.crystals.formulas import formula_space
+from made.maskgxt import checkpoints
+from made.maskgxt.decoding import sample
+from made.maskgxt.settings import Decoding
+from made.policies.generators import atomic_numbers_of
+
+SAMPLES = 512
+
+
+def main(source=None):
+    print_hardware()
+    network, rng, space = checkpoints.load().network, np.random.default_rng(0), formula_space(("Mg", "Sn", "Sr"), 20)
+    requests = {"Mg-Sn-Sr": [atomic_numbers_of(space[index]) for index in rng.choice(len(space), SAMPLES)]}
+    if source:
+        dataset = open_dataset(source)
+        requests["file"] = [c.numbers for c in dataset.where(dataset.counts.sum(1) <= 20).sample(SAMPLES, 0).crystals]
+    sample(network, [requests["Mg-Sn-Sr"][:1]], Decoding(), rng)  # compiles the neighbour search
+    for name, cells in requests.items():
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            _, seconds = timed(sample, network, [[cell] for cell in cells], Decoding(), rng)
+            atoms = np.mean(list(map(len, cells)))
+            print(f"{name}: {atoms:.1f} atoms a cell, {threads} core(s): {SAMPLES / seconds:.1f} structures a second")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

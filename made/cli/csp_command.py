@@ -1,0 +1,63 @@
+"""`made csp`"""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pymatgen.io.cif import CifWriter
+
+from made import catalog, csp
+from made.crystals.crystal import formula_text
+from made.crystals.formulas import parse_formula
+from made.errors import MadeError
+from made.runs.overrides import with_overrides
+from made.storage import write_files
+from made.tables import as_text, text_table
+
+
+def main(arguments: Namespace) -> int:
+    words = list(arguments.words)
+    subject = words.pop(0) if words and "=" not in words[0] else None
+    {"predict": _predict, "eval": _evaluate, "ablate": _ablate}[arguments.action](subject, words)
+    return 0
+
+
+def _predict(formula: str | None, words: Sequence[str]) -> None:
+    if formula is None:
+        raise MadeError("Give a formula, as in `made csp predict SrTiO3`.")
+    name, settings = formula_text(parse_formula(formula)), with_overrides({}, words)
+    out = Path(settings.pop("out", f"results/csp/{name}")).expanduser()
+    if any(out.glob(f"{name}_*.cif")):
+        raise MadeError(f"{out} already holds predictions for {name}. Move them, or choose another `out`.")
+    candidates, files = csp.predict(formula, **settings), {}
+    table = text_table(["File", "Cell", "Space group", "Å³/atom", "eV/atom"], text_columns=2)
+    for rank, each in enumerate(candidates, start=1):
+        files[file := f"{name}_{rank:0{len(str(len(candidates)))}}.cif"] = str(CifWriter(each.structure)).encode()
+        energy = "" if each.energy_per_atom is None else f"{each.energy_per_atom:.4f}"
+        table.add_row(file, each.crystal.formula, str(each.space_group), f"{each.crystal.volume_per_atom:.2f}", energy)
+    write_files(out, files)
+    print(as_text(table, f"The files are in {out}."), end="")
+
+
+def _evaluate(file: str | None, words: Sequence[str]) -> None:
+    if file and not catalog.is_yaml_path(file):
+        raise MadeError(f"{file} is not a YAML file of settings. To score against it, write targets={file}.")
+    settings: dict[str, Any] = with_overrides(catalog.load("evaluation", file) if file else {}, words)
+    if "targets" not in settings:
+        raise MadeError("Name the structures to predict, as in targets=mp-20@test or targets=my-cifs/.")
+    out = Path(settings.pop("out", "results/csp/eval")).expanduser()
+    out.mkdir(parents=True, exist_ok=True)  # a bad `out` should not be found an hour from now
+    scores = csp.evaluate(**settings)
+    scores.write(out)
+    print(f"{scores}The tables are in {out}.")
+
+
+def _ablate(family: str | None, words: Sequence[str]) -> None:
+    from made.cli.train_command import training_values
+    from made.csp.ablation import Ablation, ablate
+
+    if family is None:
+        raise MadeError("Give the family to withhold, as in `made csp ablate 1:1:2 data=mp-20 minutes=10`.")
+    settings = Ablation.parse({"out": "results/csp/ablation"} | training_values(words))
+    print(f"{ablate(family, settings)}Each target's outcome is in {settings.out / 'targets.csv'}.")

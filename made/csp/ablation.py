@@ -1,0 +1,86 @@
+"""The prototype-family ablation of Wei et al. (arXiv:2609.26502): what a model loses with a stoichiometry withheld."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+
+from made.crystals import coverage, datasets
+from made.csp import methods, protocols, statistics
+from made.csp.evaluation import primitive_targets
+from made.errors import MadeError
+from made.maskgxt.settings import Training
+from made.maskgxt.training import train
+from made.policies.maskgxt import MaskGxtGenerator
+from made.progress import notice
+from made.storage import write_files
+from made.tables import as_csv, as_text, text_table
+
+TESTS = ("match rate", *protocols.STRICT_TESTS)
+GROUPS = ("family", "other")
+
+
+class Ablation(Training):
+    targets: str | None = None  # the validation split of `data`, if none
+    size: PositiveInt = 500  # the most targets from the family, and from the rest
+
+
+def ablate(family: str, settings: Ablation) -> str:
+    """Train with and without the family for the same number of steps, and compare them. Returns the report."""
+    ratio = datasets.parse_family(family)
+    family = ":".join(map(str, ratio))
+    if settings.start_from or settings.withhold:
+        raise MadeError("An ablation trains from scratch on everything but FAMILY. Remove start_from and withhold.")
+    pool = datasets.open_dataset(settings.targets) if settings.targets else datasets.open_dataset(settings.data, "val")
+    groups = [
+        pool.where(pool.in_family(ratio) == inside).sample(settings.size, settings.seed) for inside in (True, False)
+    ]
+    if not groups[0]:
+        raise MadeError(f"No target is of the family {family}. Choose another, or other `targets`.")
+    targets = [target for group in groups for target in primitive_targets(group)]
+    table = pd.DataFrame({"target": [t.name for t in targets], "formula": [t.crystal.formula for t in targets]})
+    table["group"] = np.repeat(GROUPS, list(map(len, groups)))
+
+    # The last weights, so that neither model is chosen on the targets.
+    shared = settings.model_dump(include=set(Training.model_fields)) | {"select_by": "last"}
+    changes: dict[str, Any] = {}
+    runs = {}
+    for name in ("full", "ablated"):
+        notice(f"Training the {name} model.")
+        runs[name] = train(Training(**shared | changes | {"out": settings.out / name})).history[-1]
+        changes = {"withhold": family, "minutes": None, "steps": runs[name]["check"]["steps"]}
+        generator = MaskGxtGenerator(weights=str(settings.out / name), device=settings.device)
+        samples = [first for (first,) in methods.of_generator(generator, settings.seed)([[t] for t in targets])]
+        table[f"{name} match rate"] = np.isfinite(coverage.one_to_one(samples, [t.crystal for t in targets]))
+        strict = [protocols.strict_tests(sample, [t.crystal]) for sample, t in zip(samples, targets, strict=True)]
+        table[[f"{name} {test}" for test in protocols.STRICT_TESTS]] = strict
+    outcomes = np.where(table["ablated consensus"], "survived", "degraded")
+    table["outcome"] = np.where(table["full consensus"], outcomes, "")
+    report = _report(family, table, runs)
+    write_files(settings.out, {"summary.txt": report.encode(), "targets.csv": as_csv(table)})
+    return report
+
+
+def _report(family: str, table: pd.DataFrame, runs: dict[str, Any]) -> str:
+    def rate(values: pd.Series) -> str:
+        return "{value:.1%} [{low:.1%}, {high:.1%}]".format(**statistics.mean_with_interval(values.to_numpy(float)))
+
+    full, ablated = (runs[name]["recipe"]["crystals"] for name in ("full", "ablated"))
+    rates, notes = text_table(["Targets", "Test", "Full", "Ablated"], text_columns=2), []
+    for group, rows in table.groupby("group"):
+        for test in TESTS:
+            rates.add_row(f"{group} ({len(rows):,})", test, rate(rows[f"full {test}"]), rate(rows[f"ablated {test}"]))
+        survivors, degraded = (rows["formula"][rows["outcome"] == outcome] for outcome in ("survived", "degraded"))
+        examples = f" ({', '.join(survivors[:5])}{', ...' * (len(survivors) > 5)})" if len(survivors) else ""
+        notes.append(
+            f"Of the {group} targets that the full model solved, "
+            f"{len(degraded):,} degraded and {len(survivors):,} survived{examples}."
+        )
+    return as_text(
+        f"Withholding {family} removed {full - ablated:,} of {full:,} training crystals. "
+        f"Each model took {runs['full']['check']['steps']:,} steps.",
+        rates,
+        *notes,
+        "Solved means the right structure and space group, unrelaxed. The other targets show the run-to-run noise.",
+    )

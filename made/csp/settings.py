@@ -1,0 +1,63 @@
+"""The keys of `made csp predict` and `made csp eval`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+
+from made import optional
+from made.oracles.oracle import obstacles
+from made.policies import registry
+from made.policies.component import Component, parts
+from made.settings import Settings
+
+MAX_CANDIDATES = 1000
+
+Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+
+
+class Search(Settings):
+    library: Place | None = None  # of templates; the AFLOW prototypes if none
+    weights: Place | None = None  # MaskGXT's; the shipped ones if none
+    candidates: int = Field(8, ge=1, le=MAX_CANDIDATES)  # for each cell formula
+    relax: bool = True
+    order: Literal["energy", "generator"] = "energy"
+    oracle: Any = "sevennet-0"
+    seed: NonNegativeInt = 0
+
+    def build(self, spec: Any, own_formula: bool) -> Any:
+        """A generator. The built-in ones take `library` and `weights` from here unless `spec` has its own."""
+        template = {"type": "template", "library": self.library, "own_formula": own_formula}
+        maskgxt = {"type": "maskgxt", "weights": self.weights}
+        defaults = {"template": template, "maskgxt": maskgxt, "hybrid": {"generators": [template, maskgxt]}}
+        if isinstance(spec, str | dict):
+            name, arguments = registry.split("generator", spec)
+            spec = defaults.get(name, {}) | {"type": name, **arguments}
+        generator = registry.build("generator", spec)
+        problems = [line for part in parts(generator) if isinstance(part, Component) for line in part.obstacles()]
+        optional.raise_if_any(problems + (obstacles(self.oracle) if isinstance(self.oracle, str | dict) else []))
+        return generator
+
+
+class Prediction(Search):
+    generator: Any = "hybrid"
+    max_atoms: PositiveInt = 20  # multiples of the formula are tried up to this
+    exact: bool = False  # true tries the formula's own cell alone
+    top: PositiveInt = 5
+
+
+class Evaluation(Search):
+    targets: Place
+    size: PositiveInt | None = None  # a seeded sample of the targets
+    protocol: Literal["mp-20", "cspbench"] = "mp-20"
+    generators: Any = None  # maskgxt, unless there are predictions
+    predictions: Place | None = None
+    top: int | None = Field(None, ge=1, le=MAX_CANDIDATES)  # the k of top-k: 1 for mp-20 and 5 for cspbench
+    budget: int = Field(2, ge=1, le=MAX_CANDIDATES)  # samples for each formula, in the uniform-budget METRe
+    polymorphs: Place | None = None  # further right answers, for cspbench
+    training: Place | None = None  # what the model learned from, for the overlap
+    exclude: Place | None = None  # formulas that were kept out of that
+
+    @property
+    def k(self) -> int:
+        return self.top or (5 if self.protocol == "cspbench" else 1)
