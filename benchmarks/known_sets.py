@@ -10,7 +10,7 @@ from made.crystals.formulas import formula_space
 from made.crystals.systems import system_name
 from made.envs import DiscoveryEnv
 from made.hull import Hull
-from made.runs.system_lists import parse_systems
+from made.known.system_lists import parse_systems
 
 
 def hull(system: tuple[str, ...], known: str) -> Hull:

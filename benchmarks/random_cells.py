@@ -7,9 +7,9 @@ import numpy as np
 
 from made import oracles
 from made.crystals.formulas import formula_space
+from made.known.system_lists import parse_systems
 from made.policies.generators import random_cell
 from made.progress import progress
-from made.runs.system_lists import parse_systems
 
 
 def main() -> None:

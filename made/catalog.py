@@ -17,20 +17,11 @@ _FOLDERS = {
     "launcher": "configs/launchers",
     "maskgxt size": "configs/maskgxt",
 }
-_PATH_KEYS = {"type", "calculator", "known", "systems", "task", "path", "weights", "oracle", "policies"}
-_PATH_KEYS |= {"planner", "generator", "filter", "filters", "selector", "selectors"}
-_PATH_KEYS |= {"start_from", "generators"}
-_DATA_KEYS = {
-    "known",
-    "path",
-    "data",
-    "exclude",
-    "library",
-    "targets",
-    "predictions",
-    "training",
-    "polymorphs",
-}  # a bare word may be a folder
+_PATH_KEYS = {"type", "calculator", "systems", "task", "weights", "oracle", "surrogate", "policies", "start_from"}
+_PATH_KEYS |= {"planner", "generator", "generators", "filter", "filters", "selector", "selectors"}
+# For these a bare word may be a folder too.
+_DATA_KEYS = {"known", "path", "data", "exclude", "library", "targets", "predictions", "training", "polymorphs"}
+_DATA_KEYS |= {"replay", "pool"}
 
 
 def names(kind: str) -> list[str]:

@@ -12,6 +12,10 @@ class MadeError(ValueError):
     """Bad input or set-up. The message names the cause and the remedy; the command line prints it alone."""
 
 
+class RunStopped(MadeError):
+    """No episode can go on until the user acts, as when a cap is reached or a key is rejected. A sweep stops at it."""
+
+
 def unknown_name(kind: str, name: object, choices: Iterable[str], remedy: str = "") -> MadeError:
     """The error for a mistyped name: it offers the near names, or all of them when they are few."""
     by_lowercase = {choice.lower(): choice for choice in sorted(choices)}
@@ -29,10 +33,15 @@ def describe(error: BaseException) -> str:
     text = " ".join(str(error).split())
     if not isinstance(error, MadeError):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    for name, value in os.environ.items():  # libraries like to quote the credential that failed
-        if is_secret(name) and len(value) >= MIN_SECRET_LENGTH:
-            text = text.replace(value, "***")
-    return text[:600]
+    return redacted(text)[:600]
+
+
+def redacted(text: str, key: str | None = None) -> str:
+    """Without `key` or any credential of the environment: libraries and servers like to quote the one that failed."""
+    for secret in (key or "", *(value.strip() for name, value in os.environ.items() if is_secret(name))):
+        if len(secret) >= MIN_SECRET_LENGTH:
+            text = text.replace(secret, "***")
+    return text
 
 
 def is_secret(name: str) -> bool:

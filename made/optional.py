@@ -13,6 +13,7 @@ _EXTRAS = {  # extra: (module, distribution)
     "pyxtal": ("pyxtal", "pyxtal"),
     "matminer": ("matminer", "matminer"),
     "llm": ("dspy", "dspy"),
+    "rl": ("sb3_contrib", "sb3-contrib"),
     "mp": ("mp_api", "mp-api"),
 }
 DISTRIBUTIONS = tuple(distribution for _, distribution in _EXTRAS.values())

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
+from filelock import FileLock, Timeout
 
 from made.errors import MadeError
 
@@ -32,6 +33,18 @@ def digest(value: object) -> str:
 def file_hash(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+@contextmanager
+def claimed(out: Path) -> Iterator[None]:
+    """Make the folder, and keep every other run out of it."""
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise MadeError(f"Another run is writing to {out}. Wait for it, or choose another `out`.") from None
+    with lock:
+        yield
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes]) -> list[Path]:

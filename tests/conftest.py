@@ -6,6 +6,7 @@ import tempfile
 import pytest
 from helpers import SHARED_STRUCTURES, Server
 from hypothesis import settings
+from scripted_llm import ScriptedLlm
 
 from made import downloads
 
@@ -26,7 +27,11 @@ def pytest_configure(config):
     os.environ["MADE_MIRROR"] = os.environ["MP_API_ENDPOINT"] = f"http://127.0.0.1:{closed.getsockname()[1]}/"
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
     os.environ["OMP_NUM_THREADS"] = "1"
-    os.environ.pop("MP_API_KEY", None)
+    for provider in ("OPENAI", "ANTHROPIC"):
+        os.environ[f"{provider}_API_BASE"] = os.environ["MADE_MIRROR"]
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"
+    for name in [name for name in os.environ if name.endswith("_API_KEY")]:
+        del os.environ[name]
 
 
 @pytest.fixture
@@ -50,3 +55,12 @@ def materials_project_file():
     if not SHARED_STRUCTURES.exists():
         pytest.skip(f"needs Materials Project structures, which are not in the repository, at {SHARED_STRUCTURES}")
     return SHARED_STRUCTURES
+
+
+@pytest.fixture
+def llm(monkeypatch):
+    from made.llm import connection
+
+    monkeypatch.setattr(connection, "FIRST_WAIT_SECONDS", 0.01)
+    with ScriptedLlm() as running:
+        yield running

@@ -13,7 +13,7 @@ from made.runs.records import Record
 from made.runs.resuming import DIFFERENCES_SHOWN
 from made.settings import differences
 
-_MUST_AGREE = ("budget", "tolerance", "protocol", "max_atoms", "known", "oracle", "matcher")
+_MUST_AGREE = ("budget", "tolerance", "protocol", "max_atoms", "known", "oracle", "matcher", "pool")
 
 
 def load_records(folders: Sequence[Path | str]) -> list[Record]:
@@ -54,7 +54,7 @@ def _clashes(new: list[Record], old: list[Record]) -> set[str]:
 
 def _check_comparable(loaded: list[Record]) -> None:
     def setup(record: Record, *extra: str) -> dict[str, Any]:
-        return {key: record.header.settings[key] for key in (*_MUST_AGREE, *extra)}
+        return {key: record.header.settings.get(key) for key in (*_MUST_AGREE, *extra)}
 
     first_on_system: dict[str, Record] = {}
     for record in loaded:

@@ -26,14 +26,19 @@ def write_report(results: Results, folder: Path, with_diversity: bool) -> list[P
 
 
 def summary_text(results: Results) -> str:
-    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF"])
-    costs = text_table(["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"])
+    has_llm, budget = bool(results.episodes[["llm_calls", "fallbacks"]].any(axis=None)), results.settings["budget"]
+    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF"] + ["Fallbacks"] * has_llm)
+    costs = text_table(["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"] + ["Tokens", "Cost"] * has_llm)
     for row in results.summary.to_dict("records"):
         means = (_with_error(row, "discoveries", 1), _with_error(row, "msun", 3), _with_error(row, "audc", 3))
-        scores.add_row(row["policy"], str(row["episodes"]), *means, _ratio(row, "af"), _ratio(row, "ef"))
+        fallbacks = [f"{row['fallbacks'] / budget:.0%} of queries" if row["llm_calls"] or row["fallbacks"] else ""]
+        ratios = _ratio(row, "af"), _ratio(row, "ef")
+        scores.add_row(row["policy"], str(row["episodes"]), *means, *ratios, *fallbacks * has_llm)
         statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
         seconds = (f"{row['oracle_seconds']:.1f}", f"{row['policy_seconds']:.1f}")
-        costs.add_row(row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}")
+        price = "unknown" if math.isnan(row["llm_cost"]) else f"${row['llm_cost']:.2f}"
+        spent = [f"{row['input_tokens'] + row['output_tokens']:,.0f}", price]
+        costs.add_row(row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}", *spent * has_llm)
     return as_text(_setup(results), *([scores, costs] if len(results.summary) else [""]), *_footnotes(results))
 
 
@@ -68,7 +73,7 @@ def _setup(results: Results) -> str:
     oracle = settings["oracle"].get("model") or settings["oracle"]["calculator"]
     return (
         f"{', '.join(systems) if 0 < len(systems) <= 2 else f'{len(systems)} systems'} · "
-        f"{oracle} · known: {'+'.join(settings['known'])} · "
+        f"{oracle}{', replayed' * ('pool' in settings)} · known: {'+'.join(settings['known'])} · "
         f"{settings['protocol']} · {settings['tolerance']:g} eV/atom · {settings['budget']} queries"
     )
 

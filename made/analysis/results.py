@@ -15,6 +15,7 @@ from made.analysis.diversity import diversity, validity
 from made.analysis.loading import load_records
 from made.envs.state import Query
 from made.errors import MadeError, unknown_name
+from made.llm.asking import FALLBACK_NOTE
 from made.oracles.evaluation import Evaluation, Status
 from made.progress import progress
 from made.runs.records import Record
@@ -24,6 +25,7 @@ CONVENTIONS = ("pooled", "paper")
 KEYS = ["policy", "system", "episode"]
 STATUSES = [str(status) for status in Status]
 COSTS = ["oracle_seconds", "policy_seconds", "surrogate_calls", "surrogate_seconds"]
+LLM_COSTS = ["fallbacks", "llm_calls", "input_tokens", "output_tokens", "llm_cost"]
 _ENERGIES = ["energy_per_atom", "formation_energy_per_atom", "e_above_hull", "final_e_above_hull"]
 
 
@@ -41,6 +43,17 @@ class _Replayed(NamedTuple):
     @property
     def key(self) -> dict[str, Any]:
         return {name: getattr(self.record.header, name) for name in KEYS}
+
+
+def _llm_costs(record: Record) -> dict[str, float]:
+    exchanges = record.exchanges
+    return {
+        "fallbacks": sum(any(note.startswith(FALLBACK_NOTE) for note in cost.notes) for cost in record.costs),
+        "llm_calls": len(exchanges),
+        "input_tokens": sum(exchange.input_tokens for exchange in exchanges),
+        "output_tokens": sum(exchange.output_tokens for exchange in exchanges),
+        "llm_cost": sum(math.nan if exchange.cost is None else exchange.cost for exchange in exchanges),
+    }
 
 
 def load_results(*folders: Path | str, baseline: str | None = None, convention: str = "pooled") -> "Results":
@@ -92,9 +105,10 @@ class Results:
             row = episode.key | {"discoveries": curve[-1], "msun": curves.msun(curve), "audc": curves.audc(curve)}
             row |= self._ratios(episode) | {name: sum(query.status == name for query in queries) for name in STATUSES}
             row["oracle_seconds"] = sum(query.evaluation.seconds for query in queries)
-            rows.append(row | {name: sum(getattr(cost, name) for cost in costs) for name in COSTS[1:]})
+            row |= {name: sum(getattr(cost, name) for cost in costs) for name in COSTS[1:]}
+            rows.append(row | _llm_costs(episode.record))
         scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note"]
-        return pd.DataFrame(rows, columns=KEYS + scores + STATUSES + COSTS)
+        return pd.DataFrame(rows, columns=KEYS + scores + STATUSES + COSTS + LLM_COSTS)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -117,7 +131,7 @@ class Results:
                     cases = episodes[f"{name}_note"][lambda notes: notes != ""].value_counts()
                     row |= self._mean(name, episodes[name])
                     row[f"{name}_note"] = ", ".join(f"{case}: {count}" for case, count in cases.items())
-            rows.append(row | episodes[STATUSES].sum().to_dict() | episodes[COSTS].mean().to_dict())
+            rows.append(row | episodes[STATUSES].sum().to_dict() | episodes[COSTS + LLM_COSTS].mean().to_dict())
         table = pd.DataFrame(rows, columns=None if rows else ["policy", "msun"])
         return table.sort_values("msun", ascending=False, kind="stable", ignore_index=True)
 

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -17,13 +18,19 @@ examples:
   made run 'systems=[Al-Cu-Ni]' 'policies=[random,./mine.py:MyPolicy]' budget=20 out=results/try
 
 keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, episodes, seed,
-      workers, launcher, out; and nested ones, such as oracle.fmax or policies.NAME.KEY"""
+      workers, launcher, out; and nested ones, such as oracle.fmax, llm.model or policies.NAME.KEY"""
 TRAIN_EXAMPLES = """\
 examples:
   made train maskgxt data=my-structures/ minutes=30 out=results/mine
   made train maskgxt published data=mp-20 device=cuda
+  made train rl env=selection pool=quickstart steps=100000 out=results/agent
 
-keys: data, exclude, withhold, start_from, minutes, epochs, seed, device, threads, out; docs/maskgxt.md has the rest"""
+docs/maskgxt.md and docs/reinforcement-learning.md have the keys"""
+POOL_EXAMPLES = """\
+examples:
+  made pool 'systems=[Al-Cu-Ni,Fe-Pt-Ti]' generator=maskgxt size=512 out=mine.pool
+
+keys: systems, generator, size, max_atoms, oracle, surrogate, known, seed, workers, out"""
 CSP_EXAMPLES = """\
 examples:
   made csp predict SrTiO3                                ranked CIFs
@@ -47,6 +54,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             parser.print_help()
             return 0
         return importlib.import_module(f"made.cli.{arguments.command}_command").main(arguments)
+    except BrokenPipeError:  # a pager was closed
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
     except (MadeError, OSError) as error:
         print(f"made: {error}", file=sys.stderr)
         return EXIT_BAD_INPUT
@@ -73,6 +83,12 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     report.add_argument("--convention", choices=["pooled", "paper"], default="pooled", help="how AF and EF are defined")
     report.add_argument("--out", metavar="DIR", help="where to write (default: report/ in the first DIR)")
 
+    transcript = command("transcript", "Read what a run's language models were asked, and what they said.")
+    transcript.add_argument("folder", metavar="DIR", help="the `out` folder of a run, or one record in it")
+    for option, kind in {"policy": str, "system": str, "episode": int, "query": int}.items():
+        transcript.add_argument(f"--{option}", type=kind, help=f"only this {option}")
+    transcript.add_argument("--prompts", action="store_true", help="show the prompts as well as the replies")
+
     command("list", "Show the sweeps, tasks, oracles, known sets, policies and components that are available.")
 
     relax = command("relax", "Relax your own structures, and give their distance from the hull.")
@@ -91,9 +107,14 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     systems.add_argument("--exclude", metavar="TASK|FILE", help="systems to leave out, such as `intermetallics`")
     systems.add_argument("--known", metavar="SOURCE", help="keep only systems for which this known set is usable")
 
-    train = command("train", "Train a generator. The same command again resumes it.", TRAIN_EXAMPLES)
-    train.add_argument("model", choices=["maskgxt"])
-    train.add_argument("words", nargs="*", metavar="[SIZE | FILE.yaml] key=value", help="cpu (default) or published")
+    train = command("train", "Train a generator or an agent. The same command again resumes it.", TRAIN_EXAMPLES)
+    train.add_argument("model", choices=["maskgxt", "rl"])
+    train.add_argument(
+        "words", nargs="*", metavar="[SIZE | FILE.yaml] key=value", help="SIZE, for maskgxt, is cpu or published"
+    )
+
+    pool = command("pool", "Relax candidates once, for episodes that need no potential. It resumes.", POOL_EXAMPLES)
+    pool.add_argument("words", nargs="*", metavar="[FILE.yaml] key=value")
 
     csp = command("csp", "Predict crystal structures, and judge generators at it.", CSP_EXAMPLES)
     csp.add_argument("action", choices=["predict", "eval", "ablate"])

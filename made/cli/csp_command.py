@@ -3,15 +3,16 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pymatgen.io.cif import CifWriter
 
-from made import catalog, csp
-from made.crystals.crystal import formula_text
+from made import csp
+from made.crystals import symmetry
+from made.crystals.crystal import Crystal, formula_text
 from made.crystals.formulas import parse_formula
+from made.csp.protocols import SYMPREC
 from made.errors import MadeError
-from made.runs.overrides import with_overrides
+from made.runs.overrides import settings_from, with_overrides
 from made.storage import write_files
 from made.tables import as_text, text_table
 
@@ -30,20 +31,19 @@ def _predict(formula: str | None, words: Sequence[str]) -> None:
     out = Path(settings.pop("out", f"results/csp/{name}")).expanduser()
     if any(out.glob(f"{name}_*.cif")):
         raise MadeError(f"{out} already holds predictions for {name}. Move them, or choose another `out`.")
-    candidates, files = csp.predict(formula, **settings), {}
+    structures, files = csp.predict(formula, **settings), {}
     table = text_table(["File", "Cell", "Space group", "Å³/atom", "eV/atom"], text_columns=2)
-    for rank, each in enumerate(candidates, start=1):
-        files[file := f"{name}_{rank:0{len(str(len(candidates)))}}.cif"] = str(CifWriter(each.structure)).encode()
-        energy = "" if each.energy_per_atom is None else f"{each.energy_per_atom:.4f}"
-        table.add_row(file, each.crystal.formula, str(each.space_group), f"{each.crystal.volume_per_atom:.2f}", energy)
+    for rank, structure in enumerate(structures, start=1):
+        files[file := f"{name}_{rank:0{len(str(len(structures)))}}.cif"] = str(CifWriter(structure)).encode()
+        crystal, energy = Crystal.of(structure), structure.properties.get("energy_per_atom")
+        figures = str(symmetry.space_group(crystal, SYMPREC)), f"{crystal.volume_per_atom:.2f}"
+        table.add_row(file, crystal.formula, *figures, "not relaxed" if energy is None else f"{energy:.4f}")
     write_files(out, files)
     print(as_text(table, f"The files are in {out}."), end="")
 
 
 def _evaluate(file: str | None, words: Sequence[str]) -> None:
-    if file and not catalog.is_yaml_path(file):
-        raise MadeError(f"{file} is not a YAML file of settings. To score against it, write targets={file}.")
-    settings: dict[str, Any] = with_overrides(catalog.load("evaluation", file) if file else {}, words)
+    settings = settings_from([file, *words] if file else words)
     if "targets" not in settings:
         raise MadeError("Name the structures to predict, as in targets=mp-20@test or targets=my-cifs/.")
     out = Path(settings.pop("out", "results/csp/eval")).expanduser()

@@ -110,7 +110,11 @@ class Crystal:
     @property
     def amounts(self) -> dict[str, int]:
         """Atoms of each element in the cell."""
-        return dict(Counter(self.symbols))
+        return dict(self._amounts)
+
+    @cached_property
+    def _amounts(self) -> Counter[str]:
+        return Counter(self.symbols)
 
     @cached_property
     def formula(self) -> str:
@@ -135,7 +139,7 @@ class Crystal:
 
     def counts(self, elements: Sequence[str]) -> np.ndarray:
         """Atoms of each of `elements`, in that order."""
-        return np.bincount(self.numbers, minlength=len(chemical_symbols))[[atomic_numbers[e] for e in elements]]
+        return np.array([self._amounts.get(symbol, 0) for symbol in elements])
 
     def __len__(self) -> int:
         return len(self.numbers)

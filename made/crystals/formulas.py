@@ -89,7 +89,13 @@ class FormulaSpace(Sequence[Formula]):
 
 @functools.lru_cache(maxsize=4)
 def formula_space(elements: System, max_atoms: int) -> FormulaSpace:
-    """Every formula of two or more of `elements` and at most `max_atoms` atoms that passes SMACT."""
+    """Those of `every_formula` that pass SMACT."""
+    space = every_formula(elements, max_atoms)
+    return space[smact_valid(elements, space.counts)]
+
+
+def every_formula(elements: System, max_atoms: int) -> FormulaSpace:
+    """Every formula of two or more of `elements` and at most `max_atoms` atoms."""
     if (size := math.comb(max_atoms + len(elements), len(elements))) > MAX_FORMULAS:
         raise MadeError(
             f"{system_name(elements)} has {size:,} formulas of up to {max_atoms} atoms, and planners take at most "
@@ -100,8 +106,7 @@ def formula_space(elements: System, max_atoms: int) -> FormulaSpace:
         choices = max_atoms + 1 - counts.sum(axis=1)
         next_count = np.arange(choices.sum()) - np.repeat(np.cumsum(choices) - choices, choices)
         counts = np.column_stack([np.repeat(counts, choices, axis=0), next_count.astype(np.int16)])
-    counts = counts[(counts > 0).sum(axis=1) > 1]
-    return FormulaSpace(elements, counts[smact_valid(elements, counts)])
+    return FormulaSpace(elements, counts[(counts > 0).sum(axis=1) > 1])
 
 
 def _sort_keys(counts: np.ndarray) -> np.ndarray:

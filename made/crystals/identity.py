@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ MAX_ATOMS = 400
 MAX_ELONGATION = 5000.0  # longest lattice vector cubed, over the volume: a 3 x 3 x 212 Å needle
 
 _MATCHER = StructureMatcher(**TOLERANCES)
+
+Matcher = Callable[[Crystal, Crystal], bool | None]
 
 
 @functools.lru_cache(maxsize=200_000)
@@ -43,7 +45,10 @@ def comparable_pair(first: Crystal, second: Crystal) -> tuple[Any, Any] | None:
 class Catalogue:
     """Crystals to check newcomers against. Matching is not transitive, so the order of arrival matters."""
 
-    def __init__(self, crystals: Iterable[Crystal] = (), doubt_is_match: bool = True) -> None:
+    def __init__(
+        self, crystals: Iterable[Crystal] = (), doubt_is_match: bool = True, matcher: Matcher = matches
+    ) -> None:
+        self._matcher = matcher
         self._by_formula: defaultdict[str, list[Crystal]] = defaultdict(list)
         self._match = {True, None} if doubt_is_match else {True}
         for crystal in crystals:
@@ -59,7 +64,9 @@ class Catalogue:
         return is_new
 
     def __contains__(self, crystal: Crystal) -> bool:
-        return any(matches(crystal, old) in self._match for old in self._by_formula.get(crystal.reduced_formula, ()))
+        return any(
+            self._matcher(crystal, old) in self._match for old in self._by_formula.get(crystal.reduced_formula, ())
+        )
 
 
 @functools.lru_cache(maxsize=8192)

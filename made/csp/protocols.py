@@ -17,6 +17,7 @@ from made.csp.settings import Evaluation
 from made.progress import tracked
 
 HEAVIEST_VALID_ELEMENT = 94
+SYMPREC = 0.1  # Å, as in CSPBench
 STRICT_TESTS = ("structure", "space group", "consensus")
 
 
@@ -72,9 +73,9 @@ def strict_tests(crystal: Crystal | None, answers: Sequence[Crystal]) -> tuple[b
     """Structure, space group, and both for one and the same answer."""
     if crystal is None or crystal.reduced_formula != answers[0].reduced_formula:
         return False, False, False
-    group = symmetry.space_group(crystal, ranking.SYMPREC)
+    group = symmetry.space_group(crystal, SYMPREC)
     structure = np.array([bool(matches(crystal, answer)) for answer in answers])
-    same_group = np.array([group is not None and group == symmetry.space_group(a, ranking.SYMPREC) for a in answers])
+    same_group = np.array([group is not None and group == symmetry.space_group(a, SYMPREC) for a in answers])
     return bool(structure.any()), bool(same_group.any()), bool((structure & same_group).any())
 
 

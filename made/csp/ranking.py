@@ -7,14 +7,10 @@ from dataclasses import dataclass
 from pymatgen.core import Structure
 
 from made import oracles
-from made.crystals import symmetry
 from made.crystals.crystal import Crystal
 from made.crystals.identity import Catalogue
 from made.csp.settings import Search
 from made.oracles.cache import evaluate_cached
-
-SYMPREC = 0.1  # Å, as in CSPBench
-RANK_PENALTY = 0.01  # eV/atom times the logarithm of the generator's rank: about the potential's own error
 
 
 @dataclass(frozen=True)
@@ -24,11 +20,9 @@ class Candidate:
 
     @property
     def structure(self) -> Structure:
-        return self.crystal.structure
-
-    @property
-    def space_group(self) -> int | None:
-        return symmetry.space_group(self.crystal, SYMPREC)
+        structure = self.crystal.structure
+        structure.properties = {} if self.energy_per_atom is None else {"energy_per_atom": self.energy_per_atom}
+        return structure
 
 
 def relaxed(crystal: Crystal, search: Search) -> Candidate:
@@ -44,8 +38,7 @@ def ranked(lists: Sequence[Sequence[Crystal | None]], search: Search, top: int) 
 
     def place(item: tuple[int, Candidate]) -> tuple[float, int]:
         rank, energy = item[0], item[1].energy_per_atom
-        is_priced = energy is not None and search.order == "energy"
-        return (energy or 0) + RANK_PENALTY * math.log(rank) if is_priced else math.inf, rank
+        return math.inf if energy is None else energy + search.rank_penalty * math.log(rank), rank
 
     candidates = [(rank, relaxed(c, search)) for each in lists for rank, c in enumerate(each, start=1) if c]
     seen, best = Catalogue(), []

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from made import optional
 from made.oracles.oracle import obstacles
@@ -19,9 +19,9 @@ Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(va
 class Search(Settings):
     library: Place | None = None  # of templates; the AFLOW prototypes if none
     weights: Place | None = None  # MaskGXT's; the shipped ones if none
-    candidates: int = Field(8, ge=1, le=MAX_CANDIDATES)  # for each cell formula
-    relax: bool = True
-    order: Literal["energy", "generator"] = "energy"
+    candidates: int = Field(5, ge=1, le=MAX_CANDIDATES)  # for each cell formula
+    relax: bool = False
+    rank_penalty: NonNegativeFloat = 0.0  # eV/atom, times the logarithm of the generator's own rank
     oracle: Any = "sevennet-0"
     seed: NonNegativeInt = 0
 
@@ -41,12 +41,13 @@ class Search(Settings):
 
 class Prediction(Search):
     generator: Any = "hybrid"
-    max_atoms: PositiveInt = 20  # multiples of the formula are tried up to this
-    exact: bool = False  # true tries the formula's own cell alone
-    top: PositiveInt = 5
+    n: int = Field(5, ge=1, le=MAX_CANDIDATES)
+    max_atoms: PositiveInt | None = None  # if given, multiples of the formula are tried too, up to this size
 
 
 class Evaluation(Search):
+    rank_penalty: NonNegativeFloat = 0.1  # a target is seldom far below its rivals, and often above one
+    relax: bool = True  # under the cspbench protocol
     targets: Place
     size: PositiveInt | None = None  # a seeded sample of the targets
     protocol: Literal["mp-20", "cspbench"] = "mp-20"

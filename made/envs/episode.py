@@ -7,24 +7,37 @@ from collections.abc import Callable
 import numpy as np
 
 from made.crystals.crystal import Crystal, InvalidStructure
+from made.crystals.identity import Matcher, matches
 from made.crystals.systems import system_name
 from made.envs.novelty import PaperNovelty, StrictNovelty
 from made.envs.rules import Rules
 from made.envs.state import Query, State
 from made.envs.tally import Tally
 from made.errors import describe
+from made.hull import is_stable
 from made.known.known_set import KnownSet, implausibility
 from made.oracles.evaluation import Evaluation, Status
 
 
 class Episode:
-    def __init__(self, known: KnownSet, rules: Rules, seed: int, index: int) -> None:
+    def __init__(self, known: KnownSet, rules: Rules, seed: int, index: int, matcher: Matcher = matches) -> None:
         self.known, self.rules = known, rules
         self.tally = Tally(known.hull, rules.tolerance)
-        self._novelty = StrictNovelty(known) if rules.protocol == "strict" else PaperNovelty(known)
+        self.queries: list[Query] = []
+        self._novelty = (StrictNovelty if rules.protocol == "strict" else PaperNovelty)(known, matcher)
         self._seed, self._stream = seed, (zlib.crc32(system_name(known.system).encode()), index)
         self._memory: dict[object, object] = {}
-        self.state = self._view(())
+        self._state: State | None = None
+
+    @property
+    def state(self) -> State:
+        """Built when it is first asked for, as a replayed step has often no need of it."""
+        self._state = self._state or self._view()
+        return self._state
+
+    @property
+    def budget_left(self) -> int:
+        return self.rules.budget - len(self.queries)
 
     def seed_sequence(self, step: int) -> np.random.SeedSequence:
         """Every random stream comes from (seed, system, episode, step), never from what ran before."""
@@ -41,30 +54,36 @@ class Episode:
         except InvalidStructure as error:
             return self.refuse(crystal, str(error))
         evaluation = self._believable(evaluate(crystal))
-        query = Query(len(self.state.queries) + 1, crystal, evaluation)
-        if evaluation.energy_per_atom is not None:
-            novel, unique, eligible = self._novelty.judge(crystal, evaluation)
-            query = dataclasses.replace(query, novel=novel, unique=unique, eligible=eligible)
-        return self.apply(query)
+        if evaluation.energy_per_atom is None:
+            return self._add(crystal, evaluation)
+        return self._add(crystal, evaluation, *self._novelty.judge(crystal, evaluation))
 
     def refuse(self, crystal: Crystal | None, reason: str) -> Query:
         """Spend a query on a proposal that never reaches the oracle."""
-        return self.apply(Query(len(self.state.queries) + 1, crystal, Evaluation(Status.INVALID, reason)))
+        return self._add(crystal, Evaluation(Status.INVALID, reason))
 
     def apply(self, query: Query) -> Query:
         """Move the hull by a judged query. Replaying a record's queries through this restores the episode."""
-        self.tally.add(query.submitted, query.energy_per_atom, query.eligible)
-        if query.submitted is not None and query.energy_per_atom is not None:
-            self._novelty.remember(query.submitted, query.evaluation, query.novel, query.unique)
+        return self._add(query.submitted, query.evaluation, query.novel, query.unique, query.eligible)
+
+    def _add(
+        self,
+        crystal: Crystal | None,
+        evaluation: Evaluation,
+        novel: bool = False,
+        unique: bool = False,
+        eligible: bool = False,
+    ) -> Query:
+        energy, formation, distance = evaluation.energy_per_atom, None, None
+        self.tally.add(crystal, energy, eligible)
+        if crystal is not None and energy is not None:
+            self._novelty.remember(crystal, evaluation, novel, unique)
             hull = self.tally.hull
-            query = dataclasses.replace(
-                query,
-                formation_energy_per_atom=float(hull.formation_energy(query.submitted, query.energy_per_atom)),
-                e_above_hull=float(hull.distances[-1]),
-                stable=bool(self.tally.stable[-1]),
-            )
-        self.state = self._view((*self.state.queries, query))
-        return query
+            formation, distance = float(hull.formation_energy(crystal, energy)), float(hull.distances[-1])
+        stable = distance is not None and is_stable(distance, self.rules.tolerance)
+        step, self._state = len(self.queries) + 1, None
+        self.queries.append(Query(step, crystal, evaluation, formation, distance, stable, novel, unique, eligible))
+        return self.queries[-1]
 
     def _admit(self, crystal: Crystal) -> None:
         if foreign := sorted(set(crystal.amounts) - set(self.known.system)):
@@ -82,17 +101,17 @@ class Episode:
             return dataclasses.replace(evaluation, status=status, reason=reason, crystal=None, energy_per_atom=None)
         return evaluation
 
-    def _view(self, queries: tuple[Query, ...]) -> State:
+    def _view(self) -> State:
         return State(
             elements=self.known.system,
             known=self.known.entries,
-            queries=queries,
+            queries=tuple(self.queries),
             hull=self.tally.hull,
-            budget_left=self.rules.budget - len(queries),
-            rng=np.random.default_rng(self.seed_sequence(len(queries) + 1)),
+            budget_left=self.budget_left,
+            rng=np.random.default_rng(self.seed_sequence(len(self.queries) + 1)),
             tolerance=self.rules.tolerance,
             max_atoms=self.rules.max_atoms,
             protocol=self.rules.protocol,
-            discoveries=int(self.tally.discovered.sum()),
+            discoveries=self.tally.discoveries,
             memory=self._memory,
         )

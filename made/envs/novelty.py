@@ -1,7 +1,7 @@
 """Whether a query is novel (not a known material) and unique (not an earlier result), under each protocol."""
 
 from made.crystals.crystal import Crystal
-from made.crystals.identity import Catalogue
+from made.crystals.identity import Catalogue, Matcher
 from made.known.known_set import KnownSet
 from made.oracles.evaluation import Evaluation, Status
 
@@ -9,8 +9,8 @@ from made.oracles.evaluation import Evaluation, Status
 class StrictNovelty:
     """Judged on the relaxed structure, against all earlier results. A cell too odd to compare is not new."""
 
-    def __init__(self, known: KnownSet) -> None:
-        self._known, self._earlier = Catalogue(known.geometries), Catalogue()
+    def __init__(self, known: KnownSet, matcher: Matcher) -> None:
+        self._known, self._earlier = Catalogue(known.geometries, matcher=matcher), Catalogue(matcher=matcher)
 
     def judge(self, submitted: Crystal, evaluation: Evaluation) -> tuple[bool, bool, bool]:
         """Novel, unique, and eligible to be a discovery."""
@@ -27,10 +27,10 @@ class StrictNovelty:
 class PaperNovelty:
     """Judged on the submitted structure, against earlier *new* proposals. A failed comparison is no match."""
 
-    def __init__(self, known: KnownSet) -> None:
-        self._known = Catalogue(known.geometries, doubt_is_match=False)
+    def __init__(self, known: KnownSet, matcher: Matcher) -> None:
+        self._known = Catalogue(known.geometries, doubt_is_match=False, matcher=matcher)
         # Resubmissions of known materials are kept apart, so that they cannot block a novel proposal.
-        self._earlier = {novel: Catalogue(doubt_is_match=False) for novel in (True, False)}
+        self._earlier = {novel: Catalogue(doubt_is_match=False, matcher=matcher) for novel in (True, False)}
 
     def judge(self, submitted: Crystal, evaluation: Evaluation) -> tuple[bool, bool, bool]:
         novel = submitted not in self._known

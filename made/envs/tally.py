@@ -9,14 +9,19 @@ from made.hull import Hull, is_stable
 class Tally:
     def __init__(self, known_hull: Hull, tolerance: float) -> None:
         self.hull, self._known, self._tolerance = known_hull, len(known_hull), tolerance
+        self.discoveries = 0  # D(t)
         self._priced: list[bool] = []
         self._eligible: list[bool] = []
 
     def add(self, crystal: Crystal | None, energy_per_atom: float | None, eligible: bool) -> None:
-        if crystal is not None and energy_per_atom is not None:
-            self.hull = self.hull.with_entry(crystal, energy_per_atom)
         self._priced.append(energy_per_atom is not None)
         self._eligible.append(eligible)
+        if crystal is not None and energy_per_atom is not None:
+            self.hull = self.hull.with_entry(crystal, energy_per_atom)
+            if distance := self.hull.distances[-1]:  # it is above the hull, which therefore has not moved
+                self.discoveries += bool(eligible and is_stable(distance, self._tolerance))
+            else:
+                self.discoveries = int(self.discovered.sum())
 
     def of_queries(self, entry_values: np.ndarray) -> np.ndarray:
         """Values for the hull's entries as values for the queries: NaN for those that never joined it."""
@@ -35,5 +40,5 @@ class Tally:
 
     @property
     def discovered(self) -> np.ndarray:
-        """Which queries count at present. The sum is D(t)."""
+        """Which queries count at present."""
         return self.stable & np.array(self._eligible, bool)

@@ -1,18 +1,21 @@
 """An immutable convex hull that grows one entry at a time. Energies are in eV per atom, on one scale."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numba import njit
 from pymatgen.core import Composition
 
 from made.crystals.crystal import Crystal, read_only
 from made.errors import MadeError
-from made.hull.simplex import ENERGY_NOISE, supporting_planes
+from made.hull.simplex import corners, heights_above, lower_planes, supporting_planes
 
 STABILITY_SLACK = 1e-8  # eV/atom: rounding must not decide whether an entry at the threshold counts
+_FINITE_ONLY = "A hull takes finite energies only."
 
 
 def is_stable(e_above_hull: Any, tolerance: float) -> Any:
@@ -44,23 +47,20 @@ class Hull:
         if missing := [symbol for symbol, column in zip(elements, fractions.T, strict=True) if not (column == 1).any()]:
             raise MadeError(f"A hull needs every pure element, and has no entry for {', '.join(missing)}.")
         values = _finite(energies)
-        return cls(elements, fractions, values, supporting_planes(*_elements_first(fractions, values), fractions))
+        planes = supporting_planes(*corners(fractions, values, np.ones(len(values), bool)), fractions)
+        return cls(elements, fractions, values, planes)
 
     def with_entry(self, composition: object, energy_per_atom: float) -> "Hull":
         """A new hull. Only entries whose facet the newcomer lies below are solved again."""
-        added = _fractions(composition, self.elements)
-        fractions, energies = np.vstack([self.fractions, added]), np.append(self.energies, _finite([energy_per_atom]))
-        planes = np.vstack([self._planes, added])
-        stale = np.append(self._planes @ added > energy_per_atom + ENERGY_NOISE, True)
-        low = np.append(self.on_hull, True)  # an entry that is above the hull can never return to it
-        planes[stale] = supporting_planes(*_elements_first(fractions[low], energies[low]), fractions[stale])
-        return Hull(self.elements, fractions, energies, planes)
+        if not math.isfinite(energy_per_atom):
+            raise MadeError(_FINITE_ONLY)
+        added, energy = _fractions(composition, self.elements), float(energy_per_atom)
+        return Hull(self.elements, *_grown(self.fractions, self.energies, self._planes, self.distances, added, energy))
 
     @cached_property
     def distances(self) -> np.ndarray:
         """Each entry's energy above the hull."""
-        distances = self.energies - (self._planes * self.fractions).sum(axis=1)
-        return read_only(np.where(distances > 10 * ENERGY_NOISE, distances, 0.0))
+        return read_only(heights_above(self.fractions, self.energies, self._planes))
 
     @property
     def on_hull(self) -> np.ndarray:
@@ -69,12 +69,12 @@ class Hull:
     @property
     def reference_energies(self) -> np.ndarray:
         """The lowest energy of each pure element."""
-        return self._vertices[1][: len(self.elements)].copy()
+        return self.vertices[1][: len(self.elements)].copy()
 
     def energy_at(self, composition: object) -> Any:
         """The hull's energy at a composition."""
         fractions = _fractions(composition, self.elements)
-        planes = supporting_planes(*self._vertices, np.atleast_2d(fractions))
+        planes = supporting_planes(*self.vertices, np.atleast_2d(fractions))
         return (planes.reshape(fractions.shape) * fractions).sum(axis=-1)
 
     def e_above_hull(self, composition: object, energy_per_atom: Any) -> Any:
@@ -85,8 +85,10 @@ class Hull:
         return energy_per_atom - _fractions(composition, self.elements) @ self.reference_energies
 
     @cached_property
-    def _vertices(self) -> tuple[np.ndarray, np.ndarray]:
-        return _elements_first(self.fractions[self.on_hull], self.energies[self.on_hull])
+    def vertices(self) -> tuple[np.ndarray, np.ndarray]:
+        """Fractions and energies of the pure elements, in order, and then of every entry on the hull."""
+        fractions, energies = corners(self.fractions, self.energies, self.on_hull)
+        return read_only(fractions), read_only(energies)
 
     def __len__(self) -> int:
         return len(self.energies)
@@ -98,19 +100,32 @@ class Hull:
         return f"<Hull of {'-'.join(self.elements)}: {len(self)} entries, {self.on_hull.sum()} on it>"
 
 
-def _elements_first(fractions: np.ndarray, energies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    references = np.where(fractions == 1, energies[:, None], np.inf).min(axis=0)
-    return np.vstack([np.eye(len(references)), fractions]), np.concatenate([references, energies])
+@njit(cache=True)
+def _grown(
+    fractions: np.ndarray,
+    energies: np.ndarray,
+    planes: np.ndarray,
+    distances: np.ndarray,
+    added: np.ndarray,
+    energy: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    fractions, energies = np.append(fractions, added).reshape(-1, len(added)), np.append(energies, energy)
+    planes = np.append(planes, np.full(len(added), np.nan)).reshape(-1, len(added))
+    low = np.append(distances <= STABILITY_SLACK, True)  # an entry that is above the hull can never return to it
+    lower_planes(planes, fractions, added, energy, *corners(fractions, energies, low))
+    return fractions, energies, planes
 
 
 def _finite(energies: Sequence[float]) -> np.ndarray:
     values = np.array(energies, float)
     if not np.isfinite(values).all():
-        raise MadeError("A hull takes finite energies only.")
+        raise MadeError(_FINITE_ONLY)
     return values
 
 
 def _fractions(composition: object, elements: tuple[str, ...]) -> np.ndarray:
+    if isinstance(composition, Crystal) and composition.amounts.keys() <= set(elements):
+        return composition.counts(elements) / len(composition)
     if not isinstance(composition, np.ndarray | list | tuple):
         named = _amounts(composition)
         if foreign := sorted(set(named) - set(elements)):

@@ -48,6 +48,47 @@ def supporting_planes(fractions: np.ndarray, energies: np.ndarray, targets: np.n
 
 
 @njit(cache=True)
+def corners(fractions: np.ndarray, energies: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `low` entries, after each pure element at its lowest energy, as `supporting_planes` takes them."""
+    size = fractions.shape[1]
+    kept, kept_energies = np.zeros((size + low.sum(), size)), np.full(size + low.sum(), np.inf)
+    row = size
+    for entry in np.flatnonzero(low):
+        kept_energies[row] = energies[entry]
+        for k in range(size):
+            kept[row, k] = fractions[entry, k]
+            if fractions[entry, k] == 1:
+                kept[k, k], kept_energies[k] = 1, min(kept_energies[k], energies[entry])
+        row += 1
+    return kept, kept_energies
+
+
+@njit(cache=True)
+def heights_above(fractions: np.ndarray, energies: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    heights = energies.copy()
+    for entry in range(len(energies)):
+        below = 0.0
+        for k in range(fractions.shape[1]):
+            below += planes[entry, k] * fractions[entry, k]
+        heights[entry] = heights[entry] - below if heights[entry] - below > 10 * ENERGY_NOISE else 0.0
+    return heights
+
+
+@njit(cache=True)
+def lower_planes(
+    planes: np.ndarray, targets: np.ndarray, added: np.ndarray, energy: float, low: np.ndarray, low_energies: np.ndarray
+) -> None:
+    """Solve again, in place, those targets whose facet a new entry lies below."""
+    stale = np.zeros(len(planes), np.bool_)
+    for target in range(len(planes)):
+        height = 0.0
+        for k in range(len(added)):
+            height += planes[target, k] * added[k]
+        stale[target] = not height <= energy + ENERGY_NOISE
+    planes[stale] = supporting_planes(low, low_energies, targets[stale])
+
+
+@njit(cache=True)
 def _entry_below(plane: np.ndarray, fractions: np.ndarray, energies: np.ndarray, deepest: bool) -> tuple[int, float]:
     found, found_depth = -1, ENERGY_NOISE
     for entry in range(len(energies)):

@@ -1,21 +1,17 @@
-"""Weights on disk: safetensors, which holds no code, with a versioned description in its header."""
+"""A trained model on disk."""
 
-import json
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.torch
 import torch
 from torch import Tensor
 
+from made import array_files
 from made.errors import MadeError, describe
 from made.maskgxt.network import Network
 from made.maskgxt.settings import REMEDY, Architecture, locate_weights
-from made.storage import atomic_write, digest
 
 MODEL_FORMAT, STATE_FORMAT, VERSION = "made-maskgxt", "made-maskgxt-state", 1
 
@@ -27,8 +23,8 @@ class Model:
     history: list[dict[str, Any]]  # one entry for each training run that led to these weights
 
     def save(self, path: Path) -> None:
-        description = {"elements": sorted(self.elements), "history": self.history}
-        description["architecture"] = self.network.architecture.model_dump()  # type: ignore[assignment]
+        architecture = self.network.architecture.model_dump()
+        description = {"architecture": architecture, "elements": sorted(self.elements), "history": self.history}
         write(path, MODEL_FORMAT, self.network.state_dict(), description)
 
 
@@ -51,27 +47,10 @@ def load(weights: str | Path | None = None, device: str = "cpu") -> Model:
 
 
 def write(path: Path, kind: str, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    header = {"format": kind, "version": VERSION, "checksum": _checksum(tensors), **description}
-    with atomic_write(path) as file:
-        file.write(safetensors.torch.save(tensors, {"made": json.dumps(header)}))
+    arrays = {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+    array_files.write(path, kind, VERSION, arrays, description)
 
 
 def read(path: Path, kind: str, remedy: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {}).get("made", "{}"))
-            if not isinstance(header, dict) or header.get("format") != kind:
-                raise MadeError(f"{path} is a safetensors file, but not of the format {kind}. {remedy}")
-            if header.get("version") != VERSION:
-                raise MadeError(f"{path} is of format version {header.get('version')}, which needs a newer MADE.")
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (safetensors.SafetensorError, json.JSONDecodeError) as error:
-        raise MadeError(f"{path} is damaged, or is not a safetensors file ({error}). {remedy}") from None
-    if header.get("checksum") != _checksum(tensors):
-        raise MadeError(f"{path} is damaged: its numbers do not fit its checksum. {remedy}")
-    return tensors, header
-
-
-def _checksum(tensors: Mapping[str, Tensor]) -> str:
-    return digest({name: zlib.crc32(tensor.reshape(-1).view(torch.uint8).numpy()) for name, tensor in tensors.items()})
+    arrays, description = array_files.read(path, kind, VERSION, remedy)
+    return {name: torch.tensor(array) for name, array in arrays.items()}, description

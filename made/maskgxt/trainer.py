@@ -14,6 +14,7 @@ from made.maskgxt.augmentation import augmented
 from made.maskgxt.cells import Cells
 from made.maskgxt.network import Network
 from made.maskgxt.settings import Training
+from made.oracles.torch_models import optimiser_tensors, restore_optimiser
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -61,19 +62,14 @@ class Trainer:
     def tensors(self) -> dict[str, Tensor]:
         found = {f"{name}/{key}": value for name, net in self._networks() for key, value in net.state_dict().items()}
         for index, optimiser in enumerate(self._optimisers):
-            for parameter, state in optimiser.state_dict()["state"].items():
-                found |= {f"optimiser{index}/{parameter}/{key}": value for key, value in state.items()}
+            found |= {f"optimiser{index}/{key}": value for key, value in optimiser_tensors(optimiser).items()}
         return found
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         for name, network in self._networks():
             network.load_state_dict(_under(name, tensors))
         for index, optimiser in enumerate(self._optimisers):
-            state: dict[int, dict[str, Tensor]] = {}
-            for path, value in _under(f"optimiser{index}", tensors).items():
-                parameter, key = path.split("/")
-                state.setdefault(int(parameter), {})[key] = value
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+            restore_optimiser(optimiser, _under(f"optimiser{index}", tensors))
 
     def _networks(self) -> list[tuple[str, Network]]:
         return [("network", self.network), ("average", self.average)]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from ase.data import chemical_symbols
-from filelock import FileLock, Timeout
 
 from made.errors import MadeError
 from made.maskgxt import checkpoints, data, validation
@@ -17,7 +16,7 @@ from made.maskgxt.trainer import Trainer
 from made.oracles.torch_models import TorchState, choose_device
 from made.progress import notice, progress
 from made.settings import differences
-from made.storage import file_hash
+from made.storage import claimed, file_hash
 
 STATE_FILE = "state.safetensors"
 SAVE_EVERY_SECONDS = 60.0
@@ -42,13 +41,9 @@ def train(settings: Training) -> checkpoints.Model:
     if start and (changes := list(differences(dict(start.network.architecture), dict(settings.architecture)))):
         raise MadeError(f"start_from={settings.start_from} is another network. Changed: {'; '.join(changes)}.")
     prepared = data.prepare(settings)
-    settings.out.mkdir(parents=True, exist_ok=True)
     torch_state = TorchState(torch.float32, "high", settings.threads or torch.get_num_threads())
-    try:
-        with FileLock(settings.out / ".lock", timeout=0), torch_state.applied(), torch.random.fork_rng([]):
-            _Run(settings, prepared, device, start).finish()
-    except Timeout:
-        raise MadeError(f"Another run is training in {settings.out}. Wait for it, or choose another `out`.") from None
+    with claimed(settings.out), torch_state.applied(), torch.random.fork_rng([]):
+        _Run(settings, prepared, device, start).finish()
     return checkpoints.load(settings.out)
 
 

@@ -44,6 +44,6 @@ def lookup(oracle: Oracle, crystal: Crystal) -> Evaluation | None:
 
 
 def _path(oracle: Oracle, crystal: Crystal) -> Path | None:
-    if oracle.identity is None:
+    if oracle.identity is None or not oracle.is_live:
         return None
     return cache_folder("relaxations", digest(oracle.identity), crystal.key[:2]) / f"{crystal.key}.json"

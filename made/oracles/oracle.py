@@ -28,6 +28,8 @@ RELAXER_VERSION = 1  # part of every cache key: raise it when a relaxation's res
 class Oracle:
     """Relaxes structures and prices them. Get one from `made.oracles.load`."""
 
+    is_live = True  # false for one that only looks its answers up
+
     def __init__(self, name: str, settings: OracleSettings, potential: Potential) -> None:
         self.name, self.settings, self._potential = name, settings, potential
 
@@ -105,7 +107,7 @@ class Oracle:
 def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
     """An oracle from its name, a YAML file, a mapping of settings or an ASE calculator; keywords change settings."""
     if isinstance(oracle, Oracle):
-        if not settings:
+        if not settings or not oracle.is_live:
             return oracle
         source, settings = (
             oracle.calculator() if oracle.identity is None else {},

@@ -1,7 +1,7 @@
 """Living with torch models: devices, and the process-wide settings that their packages change."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -62,6 +62,20 @@ class TorchState:
         torch.set_default_dtype(self.dtype)
         torch.set_float32_matmul_precision(self.matmul_precision)
         torch.set_num_threads(self.threads)
+
+
+def optimiser_tensors(optimiser: Any) -> dict[str, Any]:
+    """Its state as flat tensors, which can be stored without a pickle."""
+    states = optimiser.state_dict()["state"].items()
+    return {f"{parameter}/{key}": value for parameter, state in states for key, value in state.items()}
+
+
+def restore_optimiser(optimiser: Any, tensors: Mapping[str, Any]) -> None:
+    state: dict[int, dict[str, Any]] = {}
+    for name, value in tensors.items():
+        parameter, key = name.split("/")
+        state.setdefault(int(parameter), {})[key] = value
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
 
 def isolated(calculator: Any) -> Any:

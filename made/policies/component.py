@@ -39,6 +39,9 @@ class Component(Settings):
     def require(self, system: System) -> None:
         """Raise MadeError, before a sweep starts, if this cannot work on `system`."""
 
+    def require_access(self) -> None:
+        """Raise MadeError if a credential is missing. It is asked only when there is an episode left to play."""
+
     def identity(self) -> dict[str, Any]:
         """What decides its behaviour beyond its settings, such as the content of a file. It replaces those keys."""
         return {}

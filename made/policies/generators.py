@@ -17,6 +17,7 @@ from made.envs.state import State
 from made.errors import MadeError
 from made.policies.component import AGenerator, Component
 from made.policies.pipeline import as_crystals, narrowed
+from made.pools import load_pool
 
 LENGTHS = (3.0, 15.0)  # Å
 ANGLES = (60.0, 120.0)  # degrees
@@ -65,15 +66,32 @@ class FileGenerator(Component):
         return []
 
     def require(self, system: System) -> None:
-        if not open_library(self.path).within(system):
+        if not self._within(system):
             raise MadeError(f"{self.path} has no candidate made of {system_name(system)} alone. Add some.")
 
     def identity(self) -> dict[str, Any]:
         return {"path": f"content {open_library(self.path).content_hash}"}
 
     def _unsubmitted(self, state: State) -> list[Crystal]:
-        listings = self.remembered(state, lambda: open_library(self.path).within(state.elements))
-        return _fresh([crystal for _, crystal, _ in listings if len(crystal) <= state.max_atoms], state)
+        crystals = self.remembered(state, lambda: self._within(state.elements))
+        return _fresh([crystal for crystal in crystals if len(crystal) <= state.max_atoms], state)
+
+    def _within(self, system: System) -> Sequence[Crystal]:
+        return [listing.crystal for listing in open_library(self.path).within(system)]
+
+
+class ReplayGenerator(FileGenerator):
+    """The candidates of a replay pool. In a sweep on a pool, it takes the place of every pipeline's generator."""
+
+    def obstacles(self) -> list[str]:
+        load_pool(self.path)
+        return []
+
+    def identity(self) -> dict[str, Any]:
+        return {"path": f"sha256 {load_pool(self.path).content_hash}"}
+
+    def _within(self, system: System) -> Sequence[Crystal]:
+        return load_pool(self.path).candidates(system)
 
 
 class Pool(Component):

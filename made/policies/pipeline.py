@@ -8,10 +8,14 @@ from pydantic import PositiveInt
 from pymatgen.core import Structure
 
 from made.crystals.crystal import Crystal, InvalidStructure
-from made.crystals.formulas import FormulaSpace, formula_space
+from made.crystals.formulas import Formula, FormulaSpace, formula_space
 from made.envs.state import State
 from made.errors import MadeError
 from made.policies.component import AGenerator, APlanner, ASelector, Component, Filters
+
+
+class NoCandidate(MadeError):
+    """The generator made nothing usable."""
 
 
 class Pipeline(Component):
@@ -29,10 +33,12 @@ class Pipeline(Component):
             raise MadeError(
                 f"There is no formula of {'-'.join(state.elements)} that passes SMACT and that the generator can make."
             )
-        formulas = self.planner.plan(state, space)
+        return self.best_of(state, self.planner.plan(state, space)).structure
+
+    def best_of(self, state: State, formulas: Sequence[Formula]) -> Crystal:
         candidates = as_crystals(self.generator.generate(state, formulas, self.candidates_per_formula), state)
         if not candidates:
-            raise MadeError(
+            raise NoCandidate(
                 f"{type(self.generator).__name__} made no candidate for the {len(formulas)} planned formula(s)."
             )
         state.notes["candidates"] += len(candidates)
@@ -43,7 +49,7 @@ class Pipeline(Component):
         if not kept:
             state.notes["filters overruled"] += 1  # as published: a poor query beats none
             kept = candidates
-        return kept[int(scores_of(self.selector, state, kept).argmax())].structure
+        return kept[int(scores_of(self.selector, state, kept).argmax())]
 
 
 def narrowed(generator: Any, state: State, space: FormulaSpace) -> FormulaSpace:

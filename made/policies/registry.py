@@ -14,7 +14,7 @@ from made.settings import Settings
 METHODS = {"policy": "propose", "planner": "plan", "generator": "generate", "filter": "reject", "selector": "score"}
 PLURALS = {kind: "policies" if kind == "policy" else f"{kind}s" for kind in METHODS}
 BUILT_IN = {
-    "policy": {"pipeline": "pipeline:Pipeline"},
+    "policy": {"pipeline": "pipeline:Pipeline", "react": "llm.orchestrator:Orchestrator"},
     "planner": {
         "all": "planners:AllFormulas",
         "random": "planners:RandomPlanner",
@@ -22,6 +22,8 @@ BUILT_IN = {
         "unexplored": "planners:UnexploredPlanner",
         "ucb": "planners:UcbPlanner",
         "diversity": "diversity_planner:DiversityPlanner",
+        "llm": "llm.stages:LlmPlanner",
+        "agent": "agents:AgentPlanner",
     },
     "generator": {
         "random": "generators:RandomGenerator",
@@ -30,6 +32,7 @@ BUILT_IN = {
         "maskgxt": "maskgxt:MaskGxtGenerator",
         "hybrid": "predictors:HybridGenerator",
         "files": "generators:FileGenerator",
+        "replay": "generators:ReplayGenerator",
         "chemeleon": "chemeleon:ChemeleonGenerator",
         "pool": "generators:Pool",
     },
@@ -45,13 +48,32 @@ BUILT_IN = {
         "surrogate": "surrogate:SurrogateSelector",
         "weighted": "selectors:WeightedSelector",
         "pareto": "selectors:ParetoSelector",
+        "llm": "llm.stages:LlmSelector",
+        "agent": "agents:AgentSelector",
     },
 }
 
 
 def load(policy: object, **arguments: Any) -> Policy:
     """A policy from its name, a YAML file, `./file.py:Class` or a mapping. Keywords change its settings."""
-    return build("policy", catalog.merged(expand_policy(policy), arguments))
+    spec = catalog.merged(expand_policy(policy), arguments)
+    shared = spec.pop("llm", None) if spec["type"] == "pipeline" else None
+    return build("policy", with_llm(spec, shared or {}))
+
+
+def with_llm(spec: Any, shared: Any) -> Any:
+    """`spec` with these `llm` keys laid under those of each language-model component. An orchestrator's pass down."""
+    if isinstance(spec, list | tuple):
+        return [with_llm(item, shared) for item in spec]
+    if spec == "llm":
+        spec = {"type": spec}
+    if not isinstance(spec, dict):
+        return spec
+    if spec.get("type") in ("llm", "react"):
+        layers = ({"model": each} if isinstance(each, str) else each for each in (shared, spec.get("llm") or {}))
+        shared = catalog.merged(*layers)
+        spec = spec | {"llm": shared}
+    return spec | {key: with_llm(spec[key], shared) for key in ("planner", "selector", "selectors") if key in spec}
 
 
 def expand_policy(spec: object) -> dict[str, Any]:

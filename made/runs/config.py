@@ -1,7 +1,6 @@
 """A sweep's settings: the defaults, then a task, then the sweep file, then the command line."""
 
 import functools
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -16,13 +15,16 @@ from made.envs.discovery import DEFAULT_SYSTEM
 from made.envs.rules import Rules
 from made.errors import MadeError, unknown_name
 from made.known import sources
+from made.known.system_lists import parse_systems
+from made.llm.settings import LlmSettings
 from made.oracles.oracle import DEFAULT_ORACLE, parse_settings
 from made.policies import registry
+from made.policies.on_pool import policy_on_pool
+from made.pools import ReplayPool, load_pool
 from made.runs.overrides import parse_override
-from made.runs.system_lists import parse_systems
+from made.runs.workers import default_count
 from made.settings import Settings, unknown_key
 
-MAX_AUTOMATIC_WORKERS = 8
 MAX_TASK_DEPTH = 10
 DEFAULTS = {
     "systems": [DEFAULT_SYSTEM],
@@ -44,8 +46,10 @@ class Sweep(Rules):
     known: list[str]
     episodes: int = Field(default=5, ge=1, le=100_000)
     seed: NonNegativeInt = 0
-    workers: PositiveInt = Field(default_factory=lambda: min(_cores(), MAX_AUTOMATIC_WORKERS))
+    workers: PositiveInt = Field(default_factory=default_count)
     launcher: Launcher
+    pool: str | None = None
+    llm: dict[str, Any] = Field(default_factory=dict)  # already laid under each policy's own
     out: Path
 
     @field_validator("out", mode="before")
@@ -63,10 +67,13 @@ class Sweep(Rules):
 def compose(name: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
     """From a shipped sweep's or task's name, or a YAML file, and `key=value` arguments."""
     changes = [parse_override(argument) for argument in overrides]
-    values: dict[str, Any] = DEFAULTS | {"out": f"results/{Path(name or 'run').stem}"}
-    values |= _with_task(_base(name), f" It is in {name}." if name else "")
-    values |= _with_task({keys[0]: value for keys, value in changes if len(keys) == 1})
+    given = _with_task(_base(name), f" It is in {name}." if name else "")
+    given |= _with_task({keys[0]: value for keys, value in changes if len(keys) == 1})
+    pool = load_pool(given["pool"]) if given.get("pool") else None
+    values: dict[str, Any] = DEFAULTS | {"out": f"results/{Path(name or 'run').stem}"} | _defaults_of(pool) | given
     values["policies"] = _labelled(values["policies"])
+    if isinstance(values.get("llm"), str):
+        values["llm"] = {"model": values["llm"]}
     for keys, value in changes:
         if len(keys) > 1:
             _check_nested(keys, values)
@@ -74,15 +81,30 @@ def compose(name: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
     values = _interpolated(values)
     if not values["known"] or not isinstance(values["known"], str | list):
         raise MadeError(f"`known` needs a path or one of {', '.join(sources.NAMED_SOURCES)}.")
+    if pool:
+        pool.oracle.require_same(values["oracle"], "this sweep")
+        pool.require_known(sources.as_list(values["known"]))
+        values["policies"] = {label: policy_on_pool(spec, pool) for label, spec in values["policies"].items()}
+    llm = LlmSettings.of(values.get("llm") or {}).model_dump(exclude_unset=True)
     return Sweep.parse(
         values
         | {
+            "llm": llm,
+            "policies": {label: registry.with_llm(spec, llm) for label, spec in values["policies"].items()},
             "systems": parse_systems(values["systems"]),
             "oracle": parse_settings(values["oracle"]).model_dump(),
             "known": sources.as_list(values["known"]),
             "launcher": Launcher.parse(catalog.expand("launcher", values["launcher"]), "launcher."),
         }
     )
+
+
+def _defaults_of(pool: ReplayPool | None) -> dict[str, Any]:
+    if pool is None:
+        return {}
+    policies = ["random", {"name": "surrogate", "planner": "all", "selector": "surrogate"}]
+    oracle = pool.oracle.settings.model_dump()
+    return {"systems": pool.systems, "oracle": oracle, "known": pool.header["known"], "policies": policies}
 
 
 def _base(name: str | None) -> dict[str, Any]:
@@ -127,7 +149,7 @@ def _labelled(policies: object) -> dict[str, dict[str, Any]]:
 
 
 def _check_nested(keys: list[str], values: dict[str, Any]) -> None:
-    if keys[0] not in {"oracle", "policies", "launcher"}:
+    if keys[0] not in {"oracle", "policies", "launcher", "llm"}:
         raise unknown_key(".".join(keys), Sweep.model_fields)
     if keys[0] == "policies" and keys[1] not in values["policies"]:
         raise unknown_name("policy in this sweep", keys[1], values["policies"])
@@ -142,7 +164,3 @@ def _interpolated(values: dict[str, Any]) -> Any:
         return OmegaConf.to_container(OmegaConf.create(plain | values, flags={"allow_objects": True}), resolve=True)
     except OmegaConfBaseException as error:
         raise MadeError(f"Cannot fill in `{error.full_key}`: {str(error).splitlines()[0]}") from None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,17 +1,26 @@
 """`key=value` arguments, in Hydra's override grammar."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from made.catalog import merged
+from made import catalog
 from made.errors import MadeError
 
 _LIST_KEYS = {"systems", "policies", "known", "generators", "filters", "selectors"}
-_TEXT_KEYS = {"out", "path", "data"}  # `out=007` is a folder, not the number 7
+_TEXT_KEYS = {"out", "path", "data", "replay"}  # `out=007` is a folder, not the number 7
+
+
+def settings_from(words: Sequence[str]) -> dict[str, Any]:
+    """A YAML file, if the first word names one, and then changes to it."""
+    if not words or "=" in words[0]:
+        return with_overrides({}, words)
+    if not catalog.is_yaml_path(words[0]):
+        raise MadeError(f"{words[0]!r} is neither a YAML file of settings nor of the form key=value.")
+    return with_overrides(catalog.load("settings", words[0]), words[1:])
 
 
 def with_overrides(values: Mapping[str, Any], arguments: Iterable[str]) -> dict[str, Any]:
@@ -19,7 +28,7 @@ def with_overrides(values: Mapping[str, Any], arguments: Iterable[str]) -> dict[
     for keys, value in map(parse_override, arguments):
         for key in reversed(keys[1:]):
             value = {key: value}
-        result[keys[0]] = merged(result.get(keys[0]), value)
+        result[keys[0]] = catalog.merged(result.get(keys[0]), value)
     return result
 
 

@@ -4,6 +4,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from made.crystals.crystal import Crystal
 from made.envs.episode import Episode
-from made.errors import MadeError, describe
+from made.errors import MadeError, RunStopped, describe
 from made.known.known_set import KnownSet
+from made.llm.journal import Exchange, Journal
 from made.oracles import Oracle
 from made.oracles.meter import metered
 from made.policies import Policy, registry
@@ -21,6 +23,7 @@ from made.policies.description import full_settings
 from made.policies.seeding import seed_globals
 from made.progress import notice
 from made.runs import records
+from made.runs.spending import Ledger
 from made.settings import differences
 
 
@@ -48,10 +51,12 @@ def play(job: Job, tick: Callable[[], None]) -> str:
         if not job.path.exists() or not records.peek(job.path)[1]:
             records.create(job.path, job.header, job.known)
         try:
-            _play(job, records.read(job.path), tick)
+            _play(job, records.read(job.path, with_texts=True), tick)
         except (Exception, SystemExit) as error:
             reason = describe(error) + ("" if isinstance(error, MadeError) else _location(error))
             records.append_failure(job.path, reason)
+            if isinstance(error, RunStopped):
+                raise
             return reason
     return ""
 
@@ -62,6 +67,10 @@ def _play(job: Job, record: records.Record, tick: Callable[[], None]) -> None:
     policy = registry.build("policy", job.policy)
     if changes := list(differences(record.header.settings["policy"], policy_settings(job.policy, policy))):
         raise MadeError(f"The policy was edited while the sweep ran ({changes[0]}). Restore it, and run again.")
+
+    keep, ledger = partial(records.append_exchange, job.path), Ledger(job.path.parents[3])
+    journal = Journal(record.exchanges, len(record.queries), keep, ledger.spent, partial(_played_in, job.header))
+    episode.state.memory[Journal] = journal
 
     # The policy goes through the recorded steps again, which gives it back whatever it had learned from them.
     repeats = True
@@ -82,6 +91,11 @@ def _play(job: Job, record: records.Record, tick: Callable[[], None]) -> None:
         cost = records.Cost(proposed - started, own_seconds, surrogates.calls, surrogates.seconds, counted)
         records.append_query(job.path, query, cost)
         tick()
+
+
+def _played_in(header: records.Header, folder: str) -> list[Exchange]:
+    path = records.record_path(Path(folder).expanduser(), header.policy, header.system, header.episode)
+    return records.read(path, with_texts=True).exchanges if path.exists() else []
 
 
 def _ask(policy: Policy, episode: Episode) -> object:

@@ -14,9 +14,11 @@ from made.envs.rules import Rules
 from made.envs.state import Query
 from made.errors import MadeError, describe
 from made.known.known_set import KnownSet
+from made.llm.journal import Exchange
 from made.storage import atomic_write, digest
 
 FORMAT, VERSION = "made-episode", 1
+EXCHANGE_LINE = b'{"exchange"'
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Record:
     known: KnownSet
     queries: list[Query] = field(default_factory=list)
     costs: list[Cost] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)  # those of a query that was cut short are here too
     failure: str = ""  # why the last attempt stopped early, if it is known
 
     @property
@@ -71,20 +74,29 @@ def record_paths(out: Path) -> list[Path]:
 
 
 def create(path: Path, header: Header, known: KnownSet) -> None:
+    """It replaces a record that has no query yet, and keeps that one's exchanges, as they were paid for."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    paid = [line + b"\n" for line in _whole_lines(path) if line.startswith(EXCHANGE_LINE)] if path.exists() else []
     with atomic_write(path) as file:
-        file.write(_line({"format": FORMAT, "version": VERSION, **asdict(header)}) + _line(known.to_json()))
+        file.writelines(
+            [_line({"format": FORMAT, "version": VERSION, **asdict(header)}), _line(known.to_json()), *paid]
+        )
 
 
 def append_query(path: Path, query: Query, cost: Cost) -> None:
     _append(path, {"query": query.to_json(), "cost": asdict(cost)})
 
 
+def append_exchange(path: Path, exchange: Exchange) -> None:
+    _append(path, {"exchange": asdict(exchange)})
+
+
 def append_failure(path: Path, reason: str) -> None:
     _append(path, {"failure": reason})
 
 
-def read(path: Path) -> Record:
+def read(path: Path, with_texts: bool = False) -> Record:
+    """Prompts and replies, which can be most of a record, are dropped unless they are asked for."""
     lines = _whole_lines(path)
     header, number = _header(path, next(lines, b"")), 2
     try:
@@ -92,7 +104,10 @@ def read(path: Path) -> Record:
         for number, entry in enumerate(lines, start=3):  # noqa: B007 (the handler names the line)
             data = json.loads(entry)
             record.failure = data.get("failure", "")
-            if "failure" not in data:
+            if "exchange" in data:
+                texts = {} if with_texts else {"messages": [], "reply": ""}
+                record.exchanges.append(Exchange(**data["exchange"] | texts))
+            elif "failure" not in data:
                 record.queries.append(Query.from_json(data["query"]))
                 record.costs.append(Cost(**data["cost"]))
                 if record.queries[-1].step != len(record.queries):

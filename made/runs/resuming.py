@@ -9,6 +9,7 @@ from made.runs import records
 from made.settings import differences
 
 DIFFERENCES_SHOWN = 6
+_OWN_KEYS = {"policy", "known_content"}  # of each episode; the rest are shared
 
 
 def recorded_queries(
@@ -21,7 +22,7 @@ def recorded_queries(
         if not counts[path]:
             continue  # nothing was measured, so nothing can be mixed up
         before, remedy = header.settings, "Restore it, or choose another `out`."
-        changes = list(differences({key: before[key] for key in shared}, shared))
+        changes = list(differences({key: before[key] for key in before if key not in _OWN_KEYS}, shared))
         if not changes and known_contents.get(header.system, before["known_content"]) != before["known_content"]:
             changes = [f"known: its structures for {header.system} are not the same"]
         if not changes and header.policy in policies:

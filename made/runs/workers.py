@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from made.errors import MadeError
 
 POLL_SECONDS = 0.2
+MAX_AUTOMATIC_WORKERS = 8
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,14 +42,22 @@ class Workers:
             return [task(item, tick) for item in items]
         try:
             futures = [self._pool.submit(task, item, _tick) for item in items]
-            while wait(futures, POLL_SECONDS).not_done:
+            while (waited := wait(futures, POLL_SECONDS)).not_done:
                 update(self._ticks.get_obj().value)  # without the lock, which a dead worker may hold
+                if errors := [error for future in waited.done if (error := future.exception())]:
+                    wait([future for future in futures if not future.cancel()])  # they may be waiting on paid replies
+                    raise errors[0]
             return [future.result() for future in futures]
         except BrokenProcessPool:
             raise MadeError(
                 "A worker process died, perhaps for want of memory. No finished query is lost: "
                 "run the same command again to resume, with fewer workers if need be."
             ) from None
+
+
+def default_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_AUTOMATIC_WORKERS)
 
 
 @contextlib.contextmanager

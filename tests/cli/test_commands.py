@@ -10,8 +10,8 @@ from helpers import QUICK, b1, b2, cube, made_command
 import made
 from made import catalog
 from made.cli import main
+from made.known.system_lists import paper_metals, parse_systems
 from made.policies import registry
-from made.runs.system_lists import paper_metals, parse_systems
 
 
 @pytest.fixture(autouse=True)

@@ -80,7 +80,7 @@ def test_the_hybrid_puts_agreement_first():
 
 
 def test_predict_writes_ranked_cifs_and_keeps_earlier_ones(tmp_path, capsys):
-    command = ["csp", "predict", "Ni₃Al", "max_atoms=8", "candidates=3", "top=3", f"out={tmp_path}"]
+    command = ["csp", "predict", "Ni₃Al", "max_atoms=8", "candidates=3", "n=3", "relax=true", f"out={tmp_path}"]
     assert main(command) == 0
     energies = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines() if ".cif" in line]
     assert len(energies) == 3 and energies[0] == min(energies)
@@ -90,10 +90,9 @@ def test_predict_writes_ranked_cifs_and_keeps_earlier_ones(tmp_path, capsys):
 
 def test_the_shipped_model_knows_textbook_crystals():
     for atoms in (l12(), b1("NaCl"), textbook()[4]):
-        candidates = csp.predict(
-            atoms.get_chemical_formula(), generator="maskgxt", exact=True, relax=False, candidates=1
-        )
-        assert any(matches(candidate.crystal, Crystal.of(atoms)) for candidate in candidates)
+        structures = csp.predict(atoms.get_chemical_formula(), generator="maskgxt", n=3)
+        assert [len(structure) for structure in structures] == [len(atoms)] * 3
+        assert any(matches(Crystal.of(structure), Crystal.of(atoms)) for structure in structures)
 
 
 @pytest.mark.parametrize(

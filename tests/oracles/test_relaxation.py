@@ -20,9 +20,9 @@ from made.crystals.crystal import Crystal
 from made.crystals.formulas import formula_space
 from made.crystals.prototypes import aflow_prototypes
 from made.known import embedded
+from made.known.system_lists import parse_systems
 from made.oracles import fire, overlaps
 from made.policies.generators import random_cell
-from made.runs.system_lists import parse_systems
 
 CLOSE_PAIR = cube("Fe2", 4, [[0, 0, 0], [0.3, 0, 0]])
 CRUSHED = cube("Cu16", 2, np.random.default_rng(0).random((16, 3)) * 2)

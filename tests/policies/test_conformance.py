@@ -1,5 +1,7 @@
 """Every built-in passes the public checks, and the checks can fail."""
 
+import re
+
 import ase.io
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from helpers import ROOT, b2, l12
 from made import MadeError, catalog, policies
 from made.policies import registry
 
-NEED_EXTRAS = {"symmetric", "chemeleon"}  # checked in tests/extras
+NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react"}  # checked in tests/extras and tests/llm
 ARGUMENTS = {
     "pool": {"scope": "formula"},
     "weighted": {"selectors": ["surrogate", "diversity"]},
@@ -26,7 +28,9 @@ def test_built_in_components(kind, name, tmp_path):
     getattr(policies, f"check_{kind}")({"type": name, **arguments})
 
 
-@pytest.mark.parametrize("name", [name for name in catalog.names("policy") if "chemeleon" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in catalog.names("policy") if not re.search("chemeleon|llm|orch", name)]
+)
 def test_named_policies(name):
     policies.check_policy({"type": name, "generator": {"size": 12}})
 

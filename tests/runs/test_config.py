@@ -1,8 +1,8 @@
 import pytest
 
 from made import MadeError, catalog
+from made.known.system_lists import parse_systems
 from made.runs.config import compose
-from made.runs.system_lists import parse_systems
 
 SYSTEMS = [("Fe", "Li", "O"), ("N", "No", "Y")]
 SWEEP = "systems: [Li-Fe-O, [Y, N, No]]\npolicies: [random]\ntolerance: 0.01\nbudget: 7\n"

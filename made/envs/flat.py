@@ -1,0 +1,39 @@
+"""`made/Discovery-v0` with one Box for actions and one for observations."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class FlatDiscovery(gymnasium.Wrapper[np.ndarray, np.ndarray, Any, Any], gymnasium.utils.RecordConstructorArgs):
+    """An action runs from -1 to 1: each slot's species, in equal bins; then the fractions; then the lattice."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self)
+        gymnasium.Wrapper.__init__(self, env)
+        structured: Any = env.action_space
+        self._choices = structured["species"].nvec
+        self.action_space = spaces.Box(-1.0, 1.0, (4 * len(self._choices) + 6,))
+        flat: Any = spaces.flatten_space(env.observation_space)
+        self.observation_space = spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Any]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._flat(observation), info
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(self._structured(action))
+        return self._flat(observation), reward, terminated, truncated, info
+
+    def _structured(self, action: np.ndarray) -> dict[str, np.ndarray]:
+        """Values out of range are clipped. The wrong shape, or NaN, becomes an invalid query."""
+        shares, slots = (np.asarray(action, float).clip(-1, 1) + 1) / 2, len(self._choices)
+        if shares.shape != self.action_space.shape or np.isnan(shares).any():
+            return {}
+        species = np.minimum(shares[:slots] * self._choices, self._choices - 1).astype(int)
+        return {"species": species, "fractions": shares[slots:-6].reshape(slots, 3), "lattice": shares[-6:]}
+
+    def _flat(self, observation: Any) -> np.ndarray:
+        return np.asarray(spaces.flatten(self.env.observation_space, observation), np.float32)

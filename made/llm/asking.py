@@ -1,0 +1,65 @@
+"""One question to the model: typed fields in, checked fields out, a bounded number of tries."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from made.envs.state import State
+from made.errors import MadeError, RunStopped, describe
+from made.llm.journal import Journal
+from made.llm.settings import LlmSettings
+
+FALLBACK_NOTE = "fallback: "
+MAX_COMPLAINT_CHARACTERS = 400
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Question:
+    component: str
+    instructions: str
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, tuple[Any, str]]  # each field's type and description
+
+
+def ask(settings: LlmSettings, state: State, question: Question, check: Callable[..., T]) -> T | None:
+    """What `check` makes of the output fields. It raises MadeError to ask again; None means that the tries ran out."""
+    import dspy
+
+    from made.llm.connection import JournalledLM, NoReply
+
+    inputs = dict(question.inputs)
+    journal = state.memory.setdefault(Journal, Journal())
+    adapter = dspy.JSONAdapter() if settings.format == "json" else dspy.ChatAdapter(use_json_adapter_fallback=False)
+    try:
+        model = JournalledLM(settings, journal, len(state.queries) + 1, question.component)
+    except (dspy.LMError, TypeError, ValueError) as error:
+        raise RunStopped(f"DSPy refuses the llm keys ({describe(error)}). Change them.") from None
+    for _ in range(settings.reply_retries + 1):
+        try:
+            with dspy.context(lm=model, adapter=adapter, trace=None, disable_history=False):
+                reply = dspy.Predict(_signature(question, inputs))(**inputs)
+            return check(**{name: reply[name] for name in question.outputs})
+        except RunStopped:
+            raise
+        except MadeError as error:
+            complaint = str(error)[:MAX_COMPLAINT_CHARACTERS]
+        except (dspy.AdapterParseError, NoReply, RecursionError):
+            complaint = f"It must hold the fields reasoning, {', '.join(question.outputs)}, in the format asked for."
+        state.notes[f"unusable reply: {question.component}"] += 1
+        inputs["correction"] = f"Your last reply could not be used. {complaint}"
+    return None
+
+
+def count_fallback(state: State, component: str) -> None:
+    state.notes[FALLBACK_NOTE + component] += 1
+
+
+def _signature(question: Question, inputs: Mapping[str, str]) -> Any:
+    import dspy
+
+    outputs = {"reasoning": (str, "Your thinking, in a few sentences."), **question.outputs}
+    fields = {name: (str, dspy.InputField()) for name in inputs}
+    fields |= {name: (kind, dspy.OutputField(desc=meaning)) for name, (kind, meaning) in outputs.items()}
+    return dspy.Signature(fields, question.instructions)

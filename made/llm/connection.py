@@ -1,0 +1,144 @@
+"""A DSPy language model whose every request goes through the journal. Importing this imports DSPy."""
+
+import dataclasses
+import functools
+import logging
+import os
+import time
+from typing import Any
+
+import dspy
+from dspy import lm15
+from dspy.utils import exceptions
+
+from made.errors import RunStopped, describe, redacted
+from made.llm.journal import Exchange, Journal
+from made.llm.settings import LlmSettings
+from made.progress import notice
+from made.storage import digest
+
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1.0, 120.0
+MAX_REPLY_CHARACTERS = 100_000
+CHARACTERS_PER_TOKEN = 4  # for a server that does not count
+NO_KEY = "not-needed"
+RESUME = "Nothing is lost: the same command goes on from here."
+
+os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "true")  # DSPy's own price list, instead of one fetched unasked
+logging.getLogger("dspy").setLevel(logging.ERROR)  # its warnings are about replies that we count and report ourselves
+
+
+class NoReply(Exception):
+    """The model could not answer this request, though it may answer others."""
+
+
+class JournalledLM(dspy.LM):
+    def __init__(self, settings: LlmSettings, journal: Journal, step: int, component: str) -> None:
+        super().__init__(settings.route, **_arguments(settings))
+        self._settings, self._journal, self._step, self._component = settings, journal, step, component
+
+    def __call__(self, request: Any, **options: Any) -> Any:
+        messages = [{"role": "system", "content": request.system}] if request.system else []
+        messages += [{"role": message.role, "content": message.text} for message in request.messages]
+        question = Exchange(self._step, self._component, digest([self._settings.model, messages]), messages=messages)
+        ask = functools.partial(_ask, self._settings, self._journal, request, question)
+        exchange = self._journal.answer(question, ask, self._settings.replay)
+        if exchange.error or not exchange.reply:
+            raise NoReply(exchange.error or "the reply is empty")
+        return lm15.Response(None, self.model, lm15.Message.assistant(exchange.reply), "stop", lm15.Usage())
+
+    @property
+    def supported_params(self) -> set[str]:
+        """DSPy cannot look up a local model, and `format: json` is the user's word that its server takes a schema."""
+        return super().supported_params | ({"response_format"} if self._settings.api_base else set())
+
+    @property
+    def supports_response_schema(self) -> bool:
+        return bool(self._settings.api_base) or super().supports_response_schema
+
+
+def _ask(settings: LlmSettings, journal: Journal, request: Any, question: Exchange) -> Exchange:
+    _check_caps(settings, journal)
+    model, started = _live_model(settings.model_dump_json(), settings.key()), time.monotonic()
+    try:
+        response = _with_back_off(settings, model, request)
+    except NoReply as error:
+        return dataclasses.replace(question, error=str(error), seconds=time.monotonic() - started)
+    reply = redacted(response.text or "", settings.key())[:MAX_REPLY_CHARACTERS].encode(errors="replace").decode()
+    asked = sum(len(message["content"]) for message in question.messages)
+    tokens_in = response.usage.input_tokens or asked // CHARACTERS_PER_TOKEN
+    tokens_out = response.usage.output_tokens or len(reply) // CHARACTERS_PER_TOKEN
+    cost = model.history.pop()["cost"] if model.history else None
+    if settings.prices:
+        cost = (tokens_in * settings.prices[0] + tokens_out * settings.prices[1]) / 1e6
+    return dataclasses.replace(
+        question,
+        reply=reply,
+        input_tokens=tokens_in,
+        output_tokens=tokens_out,
+        cost=cost,
+        seconds=time.monotonic() - started,
+    )
+
+
+def _check_caps(settings: LlmSettings, journal: Journal) -> None:
+    if not settings.max_total_tokens and not settings.max_cost:
+        return
+    spent = journal.spent
+    if settings.max_total_tokens and spent.tokens >= settings.max_total_tokens:
+        raise RunStopped(f"{spent.tokens:,} tokens are spent. Raise llm.max_total_tokens to go on. {RESUME}")
+    if settings.max_cost and spent.cost >= settings.max_cost:
+        raise RunStopped(f"${spent.cost:.4g} is spent. Raise llm.max_cost to go on. {RESUME}")
+    if settings.max_cost and spent.tokens and not spent.cost and not settings.prices:
+        raise RunStopped(f"{settings.model} has no known price, so llm.max_cost cannot hold. Give llm.prices=[IN,OUT].")
+
+
+def _with_back_off(settings: LlmSettings, model: Any, request: Any) -> Any:
+    for attempt in range(settings.request_retries + 1):
+        try:
+            return model(request)
+        except (exceptions.LMError, ImportError) as error:
+            reason = redacted(describe(error), settings.key())
+            if isinstance(error, exceptions.ContextWindowExceededError) or _is_about_length(error):
+                raise NoReply(reason) from None
+            if attempt == settings.request_retries or not exceptions.is_retryable_lm_error(error):
+                raise RunStopped(f"{_diagnosis(settings, error)} ({reason}) {RESUME}") from None
+            wait = min(getattr(error, "retry_after", None) or FIRST_WAIT_SECONDS * 2**attempt, LONGEST_WAIT_SECONDS)
+            notice(f"{settings.model} failed ({reason}). Trying again in {wait:g} s.")
+            time.sleep(wait)
+    raise AssertionError("unreachable")
+
+
+def _is_about_length(error: Exception) -> bool:
+    """Local servers word this in their own ways."""
+    phrases = ("context size", "context length", "context window")
+    return isinstance(error, exceptions.LMInvalidRequestError) and any(each in str(error).lower() for each in phrases)
+
+
+def _diagnosis(settings: LlmSettings, error: Exception) -> str:
+    server = settings.api_base or f"The server of {settings.model}"
+    advice = {
+        exceptions.LMAuthError: f"{server} rejected the key. Check {settings.variable or 'it'}.",
+        exceptions.LMBillingError: f"{server} says that the account is out of credit.",
+        exceptions.LMRateLimitError: f"{server} keeps limiting the rate. Wait, or use fewer workers.",
+        exceptions.LMTimeoutError: f"{server} did not answer in time. Check it, or raise llm.timeout_seconds.",
+        exceptions.LMTransportError: f"{server} cannot be reached. Check that it is up, and llm.api_base.",
+        exceptions.LMServerError: f"{server} keeps failing. Try again later.",
+    }
+    other = f"{settings.model} cannot be used as it is set up. Check the llm keys and the provider's key."
+    return next((text for kind, text in advice.items() if isinstance(error, kind)), other)
+
+
+@functools.lru_cache(maxsize=8)
+def _live_model(settings_json: str, key: str | None) -> Any:
+    """Kept, so that its connections are."""
+    settings = LlmSettings.model_validate_json(settings_json)
+    access = {"api_base": settings.api_base, "api_key": key or (settings.api_base and NO_KEY)}
+    given = {name: value for name, value in access.items() if value}
+    return dspy.LM(settings.route, timeout=settings.timeout_seconds, **given, **_arguments(settings))
+
+
+def _arguments(settings: LlmSettings) -> dict[str, Any]:
+    """DSPy's cache would give every episode the same first reply, and its retries would be silent."""
+    defaults = {"temperature": settings.temperature, "max_tokens": settings.max_reply_tokens}
+    defaults["model_type"] = "chat" if settings.api_base else "auto"  # type: ignore[assignment]
+    return defaults | settings.options | {"cache": False, "num_retries": 0}

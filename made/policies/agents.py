@@ -1,0 +1,136 @@
+"""Trained agents as planners and selectors. Playing one needs neither torch nor stable-baselines3."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from made import array_files, oracles
+from made.catalog import existing_path
+from made.crystals.crystal import Crystal
+from made.crystals.formulas import Formula, FormulaSpace
+from made.crystals.systems import System
+from made.envs import features
+from made.envs.state import State
+from made.errors import MadeError
+from made.oracles.oracle import obstacles
+from made.policies.component import Component
+from made.pools.pool import StoredOracle
+from made.storage import file_hash
+
+FORMAT, VERSION = "made-agent", 1
+AGENT_FILE = "agent.safetensors"
+REMEDY = f"Give the {AGENT_FILE} that `made train rl` wrote, or its folder."
+COLUMNS = {
+    "composition": [*features.FORMULA_COLUMNS, *features.EPISODE_COLUMNS],
+    "selection": [*features.FORMULA_COLUMNS, *features.CANDIDATE_COLUMNS, *features.EPISODE_COLUMNS],
+}
+
+
+@dataclass(frozen=True)
+class Agent:
+    """One small network that scores each action's row, so the number of actions is free."""
+
+    layers: list[tuple[np.ndarray, np.ndarray]]  # weights and biases, with tanh between them
+    env: str
+    surrogate: dict[str, Any] | None  # the settings of the one it was trained with
+
+    def save(self, path: Path, provenance: dict[str, Any]) -> None:
+        arrays = {f"{part}{i}": a for i, layer in enumerate(self.layers) for part, a in zip("wb", layer, strict=True)}
+        description = {"env": self.env, "columns": COLUMNS[self.env], "surrogate": self.surrogate}
+        array_files.write(path, FORMAT, VERSION, arrays, description | {"provenance": provenance})
+
+    def logits(self, rows: np.ndarray, episode_row: np.ndarray) -> np.ndarray:
+        values = np.hstack([rows, np.tile(episode_row, (len(rows), 1))])
+        for index, (weights, biases) in enumerate(self.layers):
+            values = (np.tanh(values) if index else values) @ weights.T + biases
+        return values[:, 0]
+
+
+def load_agent(place: str | Path, env: str) -> Agent:
+    path = _located(place)
+    return _loaded(path, path.stat().st_mtime_ns, env)
+
+
+class _AgentComponent(Component):
+    env: ClassVar[str]
+    path: str
+
+    def obstacles(self) -> list[str]:
+        load_agent(self.path, self.env)
+        return []
+
+    def identity(self) -> dict[str, Any]:
+        return {"path": f"sha256 {file_hash(_located(self.path))}"}
+
+    def _logits(self, state: State, rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        history = features.History(state.elements, len(state.queries) + state.budget_left).catch_up(state.queries)
+        rows = features.Table(rows, counts).catch_up(history, state.hull)
+        episode_row = history.episode_row(state.hull, state.discoveries, state.tolerance)
+        return load_agent(self.path, self.env).logits(rows, episode_row)
+
+
+class AgentPlanner(_AgentComponent):
+    """An agent trained on made/Composition-v0 picks the formulas."""
+
+    env: ClassVar[str] = "composition"
+    formulas: PositiveInt = 1
+
+    def plan(self, state: State, space: FormulaSpace) -> list[Formula]:
+        counts = space.counts.astype(float)
+        rows = features.formula_rows(state.elements, counts, state.hull.fractions[: len(state.known)])
+        return [space[index] for index in np.argsort(-self._logits(state, rows, counts))[: self.formulas]]
+
+
+class AgentSelector(_AgentComponent):
+    """An agent trained on made/Selection-v0 scores the candidates."""
+
+    env: ClassVar[str] = "selection"
+    oracle: Any = None  # the surrogate; by default the one that it was trained with
+
+    def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
+        def appraiser() -> features.Appraiser:
+            return features.Appraiser(state.elements, state.known, oracles.load(self._surrogate), state.tolerance)
+
+        return self._logits(state, *self.remembered(state, appraiser).rows(candidates))
+
+    def obstacles(self) -> list[str]:
+        if isinstance(self.oracle, StoredOracle):
+            self.oracle.require_same(load_agent(self.path, self.env).surrogate, f"the agent {self.path}")
+        return super().obstacles() + (obstacles(self._surrogate) if isinstance(self._surrogate, str | dict) else [])
+
+    def require(self, system: System) -> None:
+        oracles.load(self._surrogate).require(system)
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"oracle": oracles.load(self._surrogate).identity}
+
+    @property
+    def _surrogate(self) -> Any:
+        """A file must not decide what code is run, so only a built-in model is taken from it."""
+        stored = load_agent(self.path, self.env).surrogate or {}
+        if self.oracle is None and (
+            not stored or stored.get("calculator") or stored.get("weights") or "type" in stored
+        ):
+            raise MadeError(f"The agent {self.path} was trained with a surrogate of its own. Name it as `oracle`.")
+        return stored if self.oracle is None else self.oracle
+
+
+def _located(place: str | Path) -> Path:
+    path = existing_path(place, "agent", REMEDY)
+    return existing_path(path / AGENT_FILE, "agent", REMEDY) if path.is_dir() else path
+
+
+@functools.lru_cache(maxsize=16)
+def _loaded(path: Path, modified: int, env: str) -> Agent:
+    arrays, header = array_files.read(path, FORMAT, VERSION, REMEDY)
+    if header.get("env") != env:
+        stage = "planner" if env == "selection" else "selector"
+        raise MadeError(f"The agent {path} has the spaces of env={header.get('env')}, not {env}. Use it as a {stage}.")
+    if header.get("columns") != COLUMNS[env]:
+        raise MadeError(f"The agent {path} was trained on other observations than these. Train it again.")
+    return Agent([(arrays[f"w{i}"], arrays[f"b{i}"]) for i in range(len(arrays) // 2)], env, header["surrogate"])

@@ -1,0 +1,222 @@
+"""The orchestrator's seven actions. Each is checked data, and its docstring is what the model is told of it."""
+
+import inspect
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+import numpy as np
+from ase.data import atomic_numbers
+from pydantic import BeforeValidator, Field
+
+from made.crystals.crystal import Crystal, cell_from_parameters, formula_text
+from made.crystals.formulas import FormulaSpace, formula_space, parse_formula
+from made.envs.state import State
+from made.errors import MadeError, unknown_name
+from made.llm import context
+from made.policies.llm.base import allowed_formulas, check_in_system
+from made.policies.llm.buffer import Buffer, Entry, best_first, counted
+from made.policies.pipeline import as_crystals, first_rejections, narrowed, scores_of
+from made.settings import Settings
+
+MOST_LISTED = 20
+BEST_SHOWN = 5
+
+T = TypeVar("T")
+Length = Annotated[float, Field(ge=1, le=100)]
+Angle = Annotated[float, Field(ge=20, le=160)]
+Words = Annotated[list[str], BeforeValidator(lambda value: value.split(",") if isinstance(value, str) else value)]
+
+
+@dataclass
+class Workbench:
+    """What the actions of one query work on."""
+
+    state: State
+    buffer: Buffer
+    generators: Mapping[str, Any]
+    selectors: Mapping[str, Any]
+    filters: Sequence[Any]
+    selected: Crystal | None = None
+
+    def space(self, generator: Any) -> FormulaSpace:
+        return narrowed(generator, self.state, formula_space(self.state.elements, self.state.max_atoms))
+
+    def admit(self, crystals: Sequence[Crystal], source: str) -> str:
+        held, added = {entry.crystal for entry in self.buffer.entries.values()}, []
+        rejections: Counter[str] = Counter()
+        for crystal, reason in zip(crystals, first_rejections(self.filters, self.state, crystals), strict=True):
+            if reason or crystal in held:
+                rejections[reason or "already in the buffer"] += 1
+            else:
+                held.add(crystal)
+                added.append(self.buffer.add(crystal, source))
+        self.state.notes.update({"candidates": len(crystals)} | {f"rejected: {r}": n for r, n in rejections.items()})
+        summary = f"Added {len(added)} candidate(s). Rejected: {counted(rejections)}."
+        return context.lines([summary, *(entry.text(False) for entry in added[:BEST_SHOWN])])
+
+    def of_formula(self, formula: str | None) -> list[Entry]:
+        entries = list(self.buffer.entries.values())
+        if formula:
+            amounts = parse_formula(formula)
+            reduced = formula_text({symbol: n // math.gcd(*amounts.values()) for symbol, n in amounts.items()})
+            entries = self.buffer.by_formula().get(reduced, [])
+        if not entries:
+            raise MadeError(f"The buffer has no candidate{' of that formula' * bool(formula)}. Generate some first.")
+        return entries
+
+    def selector_name(self, name: str | None) -> str:
+        return _chosen("selector", name, self.selectors)
+
+    def arranged(self, best: list[T], order: str) -> list[T]:
+        if order == "random":
+            return [best[index] for index in self.state.rng.permutation(len(best))]
+        return best[::-1] if order == "bottom" else best
+
+
+class Action(Settings):
+    def apply(self, bench: Workbench) -> str:
+        """What the model is told came of it. MadeError says why it could not be done."""
+        raise NotImplementedError
+
+
+class Generate(Action):
+    """{"formulas": [cell formulas, at most 8], "generator": name, "count": 10}
+    Adds up to `count` (at most 32) candidates for each formula to the buffer."""
+
+    formulas: Annotated[Words, Field(max_length=8)]
+    generator: str | None = None
+    count: int = Field(10, ge=1, le=32)
+
+    def apply(self, bench: Workbench) -> str:
+        name = _chosen("generator", self.generator, bench.generators)
+        formulas = allowed_formulas(self.formulas, bench.state, bench.space(bench.generators[name]))
+        made = as_crystals(bench.generators[name].generate(bench.state, formulas, self.count), bench.state)
+        skipped = len(self.formulas) - len(formulas)
+        return f"Skipped {skipped} formula(s) that are not allowed. " * bool(skipped) + bench.admit(made, name)
+
+
+class Create(Action):
+    """{"a": A, "b": A, "c": A, "alpha": 90, "beta": 90, "gamma": 90, "species": [symbols], "fractions": [[x, y, z]]}
+    Adds a cell of your own design, with one symbol and one fractional position for every atom."""
+
+    a: Length
+    b: Length
+    c: Length
+    alpha: Angle = 90
+    beta: Angle = 90
+    gamma: Angle = 90
+    species: Annotated[Words, Field(min_length=1)]
+    fractions: list[tuple[float, float, float]]
+
+    def apply(self, bench: Workbench) -> str:
+        species = [symbol.strip() for symbol in self.species]
+        check_in_system(Counter(species), bench.state)
+        if len(self.fractions) != len(species):
+            raise MadeError(f"There are {len(species)} species and {len(self.fractions)} positions. Give one of each.")
+        numbers = [atomic_numbers[symbol] for symbol in species]
+        cell = cell_from_parameters([self.a, self.b, self.c, self.alpha, self.beta, self.gamma])
+        return bench.admit([Crystal(np.array(numbers), cell, np.array(self.fractions) % 1)], "create")
+
+
+class Score(Action):
+    """{"selector": name, "formula": optional}
+    Scores the buffer, or one formula's candidates. Higher is better. Scores are kept, but age as the hull moves."""
+
+    selector: str | None = None
+    formula: str | None = None
+
+    def apply(self, bench: Workbench) -> str:
+        name, entries = bench.selector_name(self.selector), bench.of_formula(self.formula)
+        scores = scores_of(bench.selectors[name], bench.state, [entry.crystal for entry in entries])
+        for entry, score in zip(entries, scores.tolist(), strict=True):
+            entry.scores[name] = score
+        best = (entry.text(False) for entry in best_first(entries, name)[:BEST_SHOWN])
+        return context.lines([f"Scored {len(entries)} candidate(s). The best:", *best])
+
+
+class ListFormulas(Action):
+    """{"k": 10, "order": "top" | "bottom" | "random" | "count", "selector": name}
+    Lists the buffer's reduced formulas, with their counts and best scores."""
+
+    k: int = Field(10, ge=1)
+    order: Literal["top", "bottom", "random", "count"] = "top"
+    selector: str | None = None
+
+    def apply(self, bench: Workbench) -> str:
+        name, groups = bench.selector_name(self.selector), bench.buffer.by_formula()
+        leaders = best_first([best_first(group, name)[0] for group in groups.values()], name)
+        if self.order == "count":
+            leaders.sort(key=lambda entry: -len(groups[entry.crystal.reduced_formula]))
+        return context.lines(
+            f"{entry.crystal.reduced_formula}: {len(groups[entry.crystal.reduced_formula])} candidate(s), "
+            + (f"best {name} score {entry.scores[name]:z.3f}" if name in entry.scores else "unscored")
+            for entry in bench.arranged(leaders, self.order)[: min(self.k, MOST_LISTED)]
+        )
+
+
+class QueryStructures(Action):
+    """{"formula": optional, "k": 5, "order": "top" | "bottom" | "random" | "all", "selector": name, "details": false}
+    Lists candidates with their numbers; `details` adds cells and sites."""
+
+    formula: str | None = None
+    k: int = Field(5, ge=1)
+    order: Literal["top", "bottom", "random", "all"] = "top"
+    selector: str | None = None
+    details: bool = False
+
+    def apply(self, bench: Workbench) -> str:
+        entries = best_first(bench.of_formula(self.formula), bench.selector_name(self.selector))
+        count = MOST_LISTED if self.order == "all" else min(self.k, MOST_LISTED)
+        return context.lines(entry.text(self.details) for entry in bench.arranged(entries, self.order)[:count])
+
+
+class BufferStatistics(Action):
+    """{}
+    Gives the buffer's totals, sources, fullest formulas and ranges of scores."""
+
+    def apply(self, bench: Workbench) -> str:
+        return bench.buffer.summary(fullest=5)
+
+
+class Select(Action):
+    """{"candidate": its number, "reason": optional}
+    Spends the query on that candidate, and ends your turn."""
+
+    candidate: int
+    reason: str = ""
+
+    def apply(self, bench: Workbench) -> str:
+        bench.selected = bench.buffer.take(self.candidate)
+        return "Selected."
+
+
+ACTIONS: dict[str, type[Action]] = {
+    "generate": Generate,
+    "create": Create,
+    "score": Score,
+    "list_formulas": ListFormulas,
+    "query_structures": QueryStructures,
+    "buffer_statistics": BufferStatistics,
+    "select": Select,
+}
+
+
+def manual(bench: Workbench) -> str:
+    """The actions, and the generators and selectors that they can name."""
+
+    def named(components: Mapping[str, Any]) -> str:
+        summaries = ((name, (inspect.getdoc(each) or "").partition("\n")[0]) for name, each in components.items())
+        return "\n".join(f"- {name}: {summary}" for name, summary in summaries)
+
+    actions = (f"{name} {inspect.getdoc(action)}" for name, action in ACTIONS.items())
+    components = f"Generators:\n{named(bench.generators)}", f"Selectors:\n{named(bench.selectors)}"
+    return "\n".join([*actions, *components, "The first generator and the first selector are the defaults."])
+
+
+def _chosen(kind: str, name: str | None, components: Mapping[str, Any]) -> str:
+    if name is not None and name not in components:
+        raise unknown_name(kind, name[:40], components)
+    return name or next(iter(components))

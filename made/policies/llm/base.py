@@ -1,0 +1,74 @@
+"""What the language-model components share."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from made import optional
+from made.catalog import existing_path
+from made.crystals.crystal import formula_text
+from made.crystals.formulas import Formula, FormulaSpace, parse_formula
+from made.crystals.validity import smact_valid
+from made.envs.state import State
+from made.errors import MadeError
+from made.llm.settings import DECIDING_KEYS, LlmSettings
+from made.policies.component import Component
+
+
+class LlmComponent(Component):
+    llm: Annotated[LlmSettings, BeforeValidator(LlmSettings.of)] = LlmSettings()
+    geometry: bool = True  # whether structures are shown with their cells and sites
+
+    def obstacles(self) -> list[str]:
+        if self.llm.replay:
+            existing_path(self.llm.replay, "run to replay")
+        return optional.missing("llm", "A language-model policy")
+
+    def require_access(self) -> None:
+        if not self.llm.replay:
+            self.llm.key()
+
+    def identity(self) -> dict[str, Any]:
+        return {"llm": self.llm.model_dump(include=DECIDING_KEYS)}
+
+
+def allowed_formulas(texts: Sequence[str], state: State, space: FormulaSpace) -> list[Formula]:
+    """Those that are in `space`. It is an error, which gives the reasons, if none is."""
+    formulas, faults = [], []
+    for text in texts:
+        try:
+            formulas.append(_allowed(parse_formula(text), state, space))
+        except MadeError as error:
+            faults.append(str(error))
+    if faults:
+        state.notes["rejected: formula not allowed"] += len(faults)
+    if not formulas:
+        raise MadeError(" ".join(faults[:3]) or "Give at least one formula.")
+    return formulas
+
+
+def check_in_system(formula: Formula, state: State) -> None:
+    if foreign := sorted(formula.keys() - set(state.elements)):
+        raise MadeError(f"{formula_text(formula)} holds {', '.join(foreign)}. Use only {', '.join(state.elements)}.")
+    if (atoms := sum(formula.values())) > state.max_atoms:
+        raise MadeError(f"{formula_text(formula)} has {atoms} atoms, and the limit is {state.max_atoms}.")
+
+
+def fallback_formula(state: State, space: FormulaSpace) -> Formula:
+    """One atom of each element, as published; a random formula if that one cannot be made."""
+    (position,) = space.find(np.ones(len(state.elements), int))
+    return space[position if position >= 0 else state.rng.integers(len(space))]
+
+
+def _allowed(formula: Formula, state: State, space: FormulaSpace) -> Formula:
+    check_in_system(formula, state)
+    counts, text = np.array([[formula.get(symbol, 0) for symbol in state.elements]]), formula_text(formula)
+    if (position := space.find(counts)[0]) >= 0:
+        return space[position]
+    if len(formula) < 2:
+        raise MadeError(f"{text} is one element, and a compound needs two.")
+    if not smact_valid(state.elements, counts)[0]:
+        raise MadeError(f"No oxidation states make {text} neutral.")
+    raise MadeError(f"The generator cannot make {text}. Choose other counts.")

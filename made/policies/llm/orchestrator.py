@@ -1,0 +1,108 @@
+"""A language model that runs the whole search, in a loop of reasoning and acting (ReAct; Yao et al., 2023)."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+from pymatgen.core import Structure
+
+from made.crystals.crystal import Crystal
+from made.envs.state import State
+from made.errors import MadeError, RunStopped, unknown_name
+from made.llm import context
+from made.llm.asking import Question, ask, count_fallback
+from made.policies import registry
+from made.policies.component import Filters, Generators, Selectors
+from made.policies.llm.actions import ACTIONS, Workbench, manual
+from made.policies.llm.base import LlmComponent, fallback_formula
+from made.policies.llm.buffer import Buffer
+from made.policies.pipeline import as_crystals
+
+INSTRUCTIONS = """\
+You run a search for stable inorganic crystals. Each turn must end with one candidate selected for an expensive
+calculation, and the score is the number of distinct new structures that end on or near the convex hull. Reply with one
+action at a time and see what comes of it. Actions cost no query, but a turn allows only a few. The buffer keeps its
+candidates between turns, so look at it before making more. A good turn often generates candidates for promising
+formulas, scores them, and selects the best. Follow up ratios and structure types that have paid off, keep trying new
+ratios, and never select a copy of something known."""
+OUTPUTS = {
+    "action": (str, f"One of: {', '.join(ACTIONS)}."),
+    "arguments": (dict[str, Any], "The action's arguments, as a JSON object."),
+}
+MAX_CALL_CHARACTERS, MAX_RESULT_CHARACTERS = 600, 3000
+
+
+class Orchestrator(LlmComponent):
+    """A language model fills a buffer from the generators, scores it and selects. Needs the llm extra."""
+
+    generators: Annotated[Generators, Field(min_length=1)] = ("maskgxt", "template", "random")
+    selectors: Annotated[Selectors, Field(min_length=1)] = ("surrogate", "diversity", "random")
+    filters: Filters = ("min-distance", "smact", "unique")
+    max_actions: int = Field(10, ge=1, le=100)
+    history: int = Field(20, ge=0, le=200)
+    buffer_size: int = Field(1024, ge=1, le=100_000)
+    instructions: str = INSTRUCTIONS
+
+    def propose(self, state: State) -> Structure:
+        buffer = self.remembered(state, lambda: Buffer(self.buffer_size))
+        generators, selectors = _by_name("generator", self.generators), _by_name("selector", self.selectors)
+        bench = Workbench(state, buffer, generators, selectors, self.filters)
+        instructions = f"{self.instructions}\n\nActions, with their arguments:\n{manual(bench)}"
+        situation = {
+            "rules": context.rules(state),
+            "compounds_on_the_hull": context.hull_compounds(state),
+            "recent_queries": context.recent_queries(state, self.history, self.geometry),
+            "buffer_at_start_of_turn": buffer.summary(fullest=3),
+        }
+        steps: list[str] = []
+        while not bench.selected and (left := self.max_actions - len(steps)):
+            turn = {"this_turn": context.lines(steps), "actions_left": f"{left}{'. Select now.' * (left == 1)}"}
+            question = Question("orchestrator", instructions, situation | turn, OUTPUTS)
+            if not (step := ask(self.llm, state, question, lambda action, arguments: _act(bench, action, arguments))):
+                break
+            steps.append(step)
+        return (bench.selected or _fallback(bench)).structure
+
+
+def _act(bench: Workbench, action: str, arguments: dict[str, Any]) -> str:
+    """A line for the turn's log. An action that fails is logged too, for the model to put right."""
+    name = action.strip("`'\" \n").lower().replace(" ", "_")
+    if name not in ACTIONS:
+        raise unknown_name("action", name[:40], ACTIONS)
+    try:
+        result = ACTIONS[name].parse({key: value for key, value in arguments.items() if value is not None}).apply(bench)
+    except RunStopped:
+        raise
+    except MadeError as error:
+        bench.state.notes["failed action"] += 1
+        result = f"Error: {error}"
+    call = json.dumps(arguments, default=str)
+    return f"> {name} {_cut(call, MAX_CALL_CHARACTERS)}\n{_cut(result, MAX_RESULT_CHARACTERS)}"
+
+
+def _fallback(bench: Workbench) -> Crystal:
+    """As published: the first candidate in the buffer, or else a generated cell with one atom of each element."""
+    count_fallback(bench.state, "orchestrator")
+    if bench.buffer.entries:
+        return bench.buffer.take(next(iter(bench.buffer.entries)))
+    for generator in bench.generators.values():
+        formulas = [fallback_formula(bench.state, space)] if (space := bench.space(generator)) else []
+        if made := as_crystals(generator.generate(bench.state, formulas, 1), bench.state):
+            return made[0]
+    raise MadeError("The model selected nothing, and no generator made a candidate to fall back on.")
+
+
+def _by_name(kind: str, components: Sequence[Any]) -> dict[str, Any]:
+    """Built-in ones go by their names in YAML, and others by their class. Repeats are numbered."""
+    names = {reference.rpartition(":")[2]: name for name, reference in registry.BUILT_IN[kind].items()}
+    named: dict[str, Any] = {}
+    for component in components:
+        name = names.get(type(component).__name__, type(component).__name__)
+        named[f"{name}{len(named) + 1}" if name in named else name] = component
+    return named
+
+
+def _cut(text: str, limit: int) -> str:
+    """Also mends text that is not valid Unicode, which no server would take."""
+    return (text if len(text) <= limit else f"{text[:limit]}... (cut short)").encode(errors="replace").decode()

@@ -1,0 +1,74 @@
+"""A language model as one stage of a pipeline."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from made.crystals.crystal import Crystal
+from made.crystals.formulas import Formula, FormulaSpace
+from made.envs.state import State
+from made.errors import MadeError
+from made.llm import context
+from made.llm.asking import Question, ask, count_fallback
+from made.policies.llm.base import LlmComponent, allowed_formulas, fallback_formula
+
+PLANNER_INSTRUCTIONS = """\
+You direct a search for stable inorganic crystals. Each query tests one structure, and queries are scarce: the score is
+the number of distinct new structures that end on or near the convex hull. Name the cell formulas to try next; another
+program builds the structures. Counts are atoms in the cell, so Mg2Sn and Mg4Sn2 are different choices.
+Spread queries over many ratios. Where a ratio has paid off, its other cell sizes may hold more polymorphs. One miss
+says little about a formula, as the structure that was tried may simply have been a poor one."""
+SELECTOR_INSTRUCTIONS = """\
+You direct a search for stable inorganic crystals, and queries are scarce. Choose the one candidate that is likeliest to
+relax to a new structure on or near the convex hull. Weigh its formula against what was stable here, and whether its
+density, symmetry and geometry suit these elements. A copy of a structure that is already known earns nothing."""
+MOST_FORMULAS_READ = 64
+
+
+class LlmPlanner(LlmComponent):
+    """A language model names the formulas. Needs the llm extra."""
+
+    formulas: int = Field(1, ge=1, le=MOST_FORMULAS_READ)
+    entries: int = Field(20, ge=0, le=200)
+    instructions: str = PLANNER_INSTRUCTIONS
+
+    def plan(self, state: State, space: FormulaSpace) -> list[Formula]:
+        def check(formulas: list[str]) -> list[Formula]:
+            return allowed_formulas(formulas[:MOST_FORMULAS_READ], state, space)[: self.formulas]
+
+        wanted = {
+            "formulas": (list[str], f"{self.formulas} cell formula(s) of two or more of the elements, best first.")
+        }
+        question = Question("planner", self.instructions, context.overview(state, self.entries, self.geometry), wanted)
+        if plan := ask(self.llm, state, question, check):
+            return plan
+        count_fallback(state, "planner")
+        return [fallback_formula(state, space)]
+
+
+class LlmSelector(LlmComponent):
+    """A language model picks one of a sample of the candidates, which scores 1. Needs the llm extra."""
+
+    shown: int = Field(50, ge=2, le=200)
+    entries: int = Field(20, ge=0, le=200)
+    instructions: str = SELECTOR_INSTRUCTIONS
+
+    def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
+        shown = state.rng.permutation(len(candidates))[: self.shown]
+        number = self._choice(state, [candidates[index] for index in shown]) if len(shown) > 1 else 1
+        return np.isin(np.arange(len(candidates)), shown[number - 1 : number]).astype(float)
+
+    def _choice(self, state: State, shown: Sequence[Crystal]) -> int:
+        def check(choice: int) -> int:
+            if not 1 <= choice <= len(shown):
+                raise MadeError(f"There is no such candidate. Choose a number from 1 to {len(shown)}.")
+            return choice
+
+        listing = (f"{number}. {context.crystal_text(each, self.geometry)}" for number, each in enumerate(shown, 1))
+        inputs = context.overview(state, self.entries, self.geometry) | {"candidates": context.lines(listing)}
+        question = Question("selector", self.instructions, inputs, {"choice": (int, "The candidate's number.")})
+        if number := ask(self.llm, state, question, check):
+            return number
+        count_fallback(state, "selector")
+        return 1

@@ -1,0 +1,28 @@
+"""Ordinary policies on a replay pool: its candidates replace their generators, and its estimates their surrogates."""
+
+from typing import Any
+
+from made.pools import ReplayPool
+
+
+def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:
+    replay = {"type": "replay", "path": str(pool.path)}
+    if spec["type"] == "pipeline":
+        return spec | {"generator": replay, "selector": selector_on_pool(spec.get("selector", "random"), pool)}
+    if spec["type"] == "react":
+        selectors = selector_on_pool(spec.get("selectors", ["surrogate", "diversity", "random"]), pool)
+        return spec | {"generators": [replay], "selectors": selectors}
+    return spec
+
+
+def selector_on_pool(spec: Any, pool: ReplayPool) -> Any:
+    if isinstance(spec, list | tuple):
+        return [selector_on_pool(item, pool) for item in spec]
+    settings = {"type": spec} if isinstance(spec, str) else spec
+    if not isinstance(settings, dict):
+        return spec
+    if settings.get("type") in ("surrogate", "agent"):
+        return settings | {"oracle": pool.surrogate}
+    if "selectors" in settings:
+        return settings | {"selectors": selector_on_pool(settings["selectors"], pool)}
+    return spec

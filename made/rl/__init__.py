@@ -1,0 +1,1 @@
+"""Environments with discrete, masked actions, and training on them. docs/reinforcement-learning.md is the guide."""

@@ -1,0 +1,4 @@
+# A language model drives MaskGXT, templates and the surrogate. Needs the llm extra.
+type: react
+generators: [maskgxt, template, random]
+selectors: [surrogate, diversity, random, llm]

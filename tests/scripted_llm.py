@@ -1,0 +1,74 @@
+"""An OpenAI-compatible server on loopback that says what a test tells it to."""
+
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def fields(**values):
+    """A reply in the format of DSPy's chat adapter."""
+    texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
+    sections = {"reasoning": "It seems wise.", **texts, "completed": ""}
+    return "\n\n".join(f"[[ ## {name} ## ]]\n{text}" for name, text in sections.items())
+
+
+def act(action, **arguments):
+    return fields(action=action, arguments=arguments)
+
+
+class ScriptedLlm(ThreadingHTTPServer):
+    """Each request takes the next of `script`, and then `default`.
+
+    An item is a reply, a (status, message) pair, seconds to hang for, or a function from the prompt to one of those.
+    Every reply counts as 100 tokens in and 10 out.
+    """
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script, self.default, self.requests, self.keys = [], "I would rather not.", [], []
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.settings = {"model": "openai/scripted", "api_base": self.url}
+        self.words = [f"llm.{key}={value}" for key, value in self.settings.items()]
+
+    @property
+    def prompts(self):
+        return ["\n".join(message["content"] for message in request["messages"]) for request in self.requests]
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *details):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        server.requests.append(request)
+        server.keys.append(self.headers["Authorization"])
+        item = server.script.pop(0) if server.script else server.default
+        item = item(request["messages"][-1]["content"]) if callable(item) else item
+        if isinstance(item, float):
+            time.sleep(item)
+            return
+        if isinstance(item, tuple):
+            status, body = item[0], {"error": {"message": item[1]}}
+        else:
+            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": item}}
+            usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+            status, body = 200, {"id": "1", "model": request["model"], "choices": [choice], "usage": usage}
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data := json.dumps(body).encode())))
+        if status == 429:
+            self.send_header("Retry-After", "0.02")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *arguments):
+        pass
