@@ -144,14 +144,16 @@ def _add_history(
     outcomes: np.ndarray,
 ) -> None:
     for query in range(len(tried)):
-        if not (atoms := tried[query].sum()):
+        atoms = tried[query].sum()
+        if atoms == 0:
             continue
         shares = tried[query] / atoms
         for row in range(len(rows)):
             squared = 0.0
             for k in range(len(shares)):
                 squared += (fractions[row, k] - shares[k]) ** 2
-            if (closeness := 1 - squared / (3 * NEARBY) ** 2) <= 0:
+            closeness = 1 - squared / (3 * NEARBY) ** 2
+            if closeness <= 0:
                 continue
             weight = closeness**4  # much like a Gaussian of that width, and quicker
             if squared < 1e-18:

@@ -1,0 +1,40 @@
+"""Steps a second on a replay pool, on one core, with random allowed actions. Resets and observations are included.
+
+python benchmarks/replay.py [POOL ...]
+"""
+
+import sys
+
+import gymnasium
+import numpy as np
+from common import print_hardware, timed
+
+import made
+
+STEPS = 20_000
+
+
+def play(env, steps, rng):
+    env.reset(seed=0)
+    for _ in range(steps):
+        allowed = np.flatnonzero(env.unwrapped.action_masks())
+        if env.step(allowed[int(rng.random() * len(allowed))])[2]:
+            env.reset()
+
+
+def main(*pools):
+    print_hardware()
+    for pool in pools or ["quickstart"]:
+        system, max_atoms = made.load_pool(pool).systems[0], made.load_pool(pool).header["max_atoms"]
+        for name, atoms in (("Selection", max_atoms), ("Composition", max_atoms), ("Composition", 20)):
+            env, rng = (
+                gymnasium.make(f"made/{name}-v0", pool=pool, system=system, max_atoms=atoms),
+                np.random.default_rng(0),
+            )
+            play(env, 200, rng)  # compiles
+            _, seconds = timed(play, env, STEPS, rng)
+            print(f"{system}, {name}, {env.action_space.n:,} actions: {STEPS / seconds:,.0f} steps a second")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
