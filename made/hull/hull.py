@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -55,7 +55,10 @@ class Hull:
         if not math.isfinite(energy_per_atom):
             raise MadeError(_FINITE_ONLY)
         added, energy = _fractions(composition, self.elements), float(energy_per_atom)
-        return Hull(self.elements, *_grown(self.fractions, self.energies, self._planes, self.distances, added, energy))
+        hull = Hull(self.elements, *_grown(self.fractions, self.energies, self._planes, self.distances, added, energy))
+        if hull.distances[-1] > STABILITY_SLACK:  # as for most entries: the hull itself has not moved
+            vars(hull)["vertices"] = self.vertices
+        return hull
 
     @cached_property
     def distances(self) -> np.ndarray:
@@ -82,7 +85,7 @@ class Hull:
         return energy_per_atom - self.energy_at(composition)
 
     def formation_energy(self, composition: object, energy_per_atom: Any) -> Any:
-        return energy_per_atom - _fractions(composition, self.elements) @ self.reference_energies
+        return energy_per_atom - _fractions(composition, self.elements) @ self.vertices[1][: len(self.elements)]
 
     @cached_property
     def vertices(self) -> tuple[np.ndarray, np.ndarray]:
@@ -124,8 +127,8 @@ def _finite(energies: Sequence[float]) -> np.ndarray:
 
 
 def _fractions(composition: object, elements: tuple[str, ...]) -> np.ndarray:
-    if isinstance(composition, Crystal) and composition.amounts.keys() <= set(elements):
-        return composition.counts(elements) / len(composition)
+    if isinstance(composition, Crystal):
+        return _fractions_of_crystal(composition, elements)
     if not isinstance(composition, np.ndarray | list | tuple):
         named = _amounts(composition)
         if foreign := sorted(set(named) - set(elements)):
@@ -135,6 +138,12 @@ def _fractions(composition: object, elements: tuple[str, ...]) -> np.ndarray:
     if amounts.shape[-1:] != (len(elements),) or not ((amounts >= 0).all() and amounts.any(axis=-1).all()):
         raise MadeError(f"A composition needs an amount, not negative, for each of {', '.join(elements)}.")
     return amounts / amounts.sum(axis=-1, keepdims=True)
+
+
+@lru_cache(maxsize=16_384)
+def _fractions_of_crystal(crystal: Crystal, elements: tuple[str, ...]) -> np.ndarray:
+    counts = crystal.counts(elements)
+    return read_only(counts / len(crystal) if counts.sum() == len(crystal) else _fractions(crystal.amounts, elements))
 
 
 def _amounts(composition: object) -> Mapping[str, float]:

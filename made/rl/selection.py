@@ -36,7 +36,7 @@ class SelectionEnv(MaskedEnv):
         self.surrogate = self.pool.surrogate if self.pool else oracles.load(surrogate or features.DEFAULT_SURROGATE)
         self._generator, self._places = registry.build("generator", generator or "template"), candidates
         self._appraisers: dict[System, features.Appraiser] = {}
-        self._pool_rows: dict[System, tuple[np.ndarray, np.ndarray]] = {}
+        self._starts: dict[System, features.Table] = {}
         self.offer: list[Crystal] = []
         self._declare_spaces(candidates, features.FORMULA_COLUMNS + features.CANDIDATE_COLUMNS)
 
@@ -45,21 +45,22 @@ class SelectionEnv(MaskedEnv):
             appraiser = features.Appraiser(system, episode.known.entries, self.surrogate, self.rules.tolerance)
             self._appraisers[system] = appraiser
             if self.pool:
-                self._pool_rows[system] = appraiser.rows(self._world.candidates)
-        self._unused = np.arange(len(self._world.candidates))
+                self._starts[system] = features.Table(*appraiser.rows(self._world.candidates))
+                self._starts[system].catch_up(self._history, episode.known.hull)
+        if self.pool:
+            self._table, self._unused = self._starts[system].copy(), np.arange(len(self._world.candidates))
 
     def _action_rows(self, episode: Episode) -> np.ndarray:
-        system, padded = episode.known.system, np.zeros((self._places, len(self.columns)), np.float32)
+        padded, hull = np.zeros((self._places, len(self.columns)), np.float32), episode.tally.hull
         if self.pool:
             self._offered = self._unused[self.np_random.random(len(self._unused)).argsort()[: self._places]]
-            self.offer = [self._world.candidates[index] for index in self._offered.tolist()]
-            rows, counts = (array[self._offered] for array in self._pool_rows[system])
-        else:
-            self.offer = self._generated(episode) if episode.budget_left else []
-            if self.offer:
-                rows, counts = self._appraisers[system].rows(self.offer)
+            self.offer = list(map(self._world.candidates.__getitem__, self._offered.tolist()))
+            padded[: len(self.offer)] = self._table.catch_up(self._history, hull).take(self._offered, axis=0)
+            return padded
+        self.offer = self._generated(episode) if episode.budget_left else []
         if self.offer:
-            padded[: len(rows)] = features.Table(rows, counts).catch_up(self._history, episode.tally.hull)
+            table = features.Table(*self._appraisers[episode.known.system].rows(self.offer))
+            padded[: len(self.offer)] = table.catch_up(self._history, hull)
         return padded
 
     def _structure(self, episode: Episode, choice: int) -> Crystal:

@@ -105,7 +105,7 @@ def _stock(
     candidates = _generated(generator, Episode(known, rules, settings.seed, 0), settings.size)
     answers |= answered(oracle, candidates, "relaxing the candidates")
     results = [result for candidate in candidates if (result := answers[candidate].crystal)]
-    estimates = answered(surrogate, [*(entry.crystal for entry in known.entries), *candidates, *results], "estimating")
+    estimates = answered(surrogate, [*known.geometries, *candidates, *results], "estimating")
     estimates = {c: dataclasses.replace(each, crystal=each.crystal and c) for c, each in estimates.items()}
 
     groups: defaultdict[str, tuple[list[Crystal], list[Crystal]]] = defaultdict(lambda: ([], []))

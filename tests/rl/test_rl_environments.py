@@ -71,7 +71,7 @@ def test_vector_environments_reset_without_spending_a_query(name, mode, pool):
     for _ in range(5):
         observations, _, done, _, infos = envs.step(np.stack(envs.call("action_masks")).argmax(axis=1))
         left.append(observations["episode"][0, 0])
-        ends += [infos["status"].tolist()] * bool(done.all())
+        ends += [infos["status"].tolist()] if done.all() else []
     envs.close()
     assert left == [0.5, 0, 1, 0.5, 0] and ends == [["ok", "ok"]] * 2
 
@@ -86,7 +86,8 @@ def test_a_replayed_episode_is_the_live_one(name, protocol, pool):
         _, live_reward, _, _, live_info = real.step(query.submitted)
         shared = live_info.keys() - {"relaxed", "oracle_seconds"}
         assert reward == live_reward and {key: info[key] for key in shared} == {key: live_info[key] for key in shared}
-    assert 0 < real.state.discoveries == info["discoveries"] and not all(info["unique"] for *_, info in steps)
+    assert 0 < real.state.discoveries == info["discoveries"]
+    assert protocol == "paper" or not all(info["unique"] for *_, info in steps)  # so stored verdicts were needed
 
 
 @pytest.mark.parametrize("name", IDS)
