@@ -39,7 +39,7 @@ def ask(settings: LlmSettings, state: State, question: Question, check: Callable
     for _ in range(settings.reply_retries + 1):
         try:
             with dspy.context(lm=model, adapter=adapter, trace=None, disable_history=False):
-                reply = dspy.Predict(_signature(question, inputs))(**inputs)
+                reply = dspy.Predict(_signature(question))(**inputs)
             return check(**{name: reply[name] for name in question.outputs})
         except RunStopped:
             raise
@@ -48,7 +48,8 @@ def ask(settings: LlmSettings, state: State, question: Question, check: Callable
         except (dspy.AdapterParseError, NoReply, RecursionError):
             complaint = f"It must hold the fields reasoning, {', '.join(question.outputs)}, in the format asked for."
         state.notes[f"unusable reply: {question.component}"] += 1
-        inputs["correction"] = f"Your last reply could not be used. {complaint}"
+        last = list(inputs)[-1]  # at the very end, so that a server can reuse its work on the rest
+        inputs[last] = f"{question.inputs[last]}\n\nYour last reply could not be used. {complaint}"
     return None
 
 
@@ -56,10 +57,10 @@ def count_fallback(state: State, component: str) -> None:
     state.notes[FALLBACK_NOTE + component] += 1
 
 
-def _signature(question: Question, inputs: Mapping[str, str]) -> Any:
+def _signature(question: Question) -> Any:
     import dspy
 
     outputs = {"reasoning": (str, "Your thinking, in a few sentences."), **question.outputs}
-    fields = {name: (str, dspy.InputField()) for name in inputs}
+    fields = {name: (str, dspy.InputField()) for name in question.inputs}
     fields |= {name: (kind, dspy.OutputField(desc=meaning)) for name, (kind, meaning) in outputs.items()}
     return dspy.Signature(fields, question.instructions)
