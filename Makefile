@@ -26,7 +26,7 @@ test-extras: $(EXTRAS_INSTALLED)
 	.venv-extras/bin/pytest -n 2 --dist loadfile tests/extras
 
 $(INSTALLED): pyproject.toml constraints.txt
-	$(call set_up,.venv,constraints.txt,dev$(,)llm$(,)rl)
+	$(call set_up,.venv,constraints.txt,dev$(,)llm$(,)parquet$(,)ray$(,)rl$(,)slurm)
 
 $(EXTRAS_INSTALLED): pyproject.toml constraints-extras.txt
 	$(call set_up,.venv-extras,constraints-extras.txt,dev$(,)orb$(,)mace$(,)chgnet$(,)chemeleon$(,)matminer$(,)pyxtal$(,)mp)

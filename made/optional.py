@@ -14,6 +14,9 @@ _EXTRAS = {  # extra: (module, distribution)
     "matminer": ("matminer", "matminer"),
     "llm": ("dspy", "dspy"),
     "rl": ("sb3_contrib", "sb3-contrib"),
+    "ray": ("ray", "ray"),
+    "slurm": ("submitit", "submitit"),
+    "parquet": ("pyarrow", "pyarrow"),
     "mp": ("mp_api", "mp-api"),
 }
 DISTRIBUTIONS = tuple(distribution for _, distribution in _EXTRAS.values())

@@ -15,6 +15,13 @@ LOG_EVERY_SECONDS = 15.0
 Item = TypeVar("Item")
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_is_silent = False
+
+
+def silence_bars() -> None:
+    """Workers leave the terminal to the driver."""
+    global _is_silent
+    _is_silent = True
 
 
 def notice(message: str) -> None:
@@ -31,7 +38,7 @@ def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:
 @contextmanager
 def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with the amount done: a bar on a terminal, a line now and then in a log."""
-    if multiprocessing.parent_process():  # workers leave the terminal to the driver
+    if _is_silent or multiprocessing.parent_process():
         yield lambda done: None
         return
     columns = [BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()]

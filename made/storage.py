@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,11 +40,19 @@ def claimed(out: Path) -> Iterator[None]:
     """Make the folder, and keep every other run out of it."""
     out.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(out / ".lock").acquire(blocking=False)
+        lock = FileLock(out / ".lock").acquire(timeout=0.2)  # `made status` may hold it for a moment
     except Timeout:
         raise MadeError(f"Another run is writing to {out}. Wait for it, or choose another `out`.") from None
     with lock:
         yield
+
+
+def is_claimed(out: Path) -> bool:
+    try:
+        with FileLock(out / ".lock", timeout=0) if (out / ".lock").exists() else nullcontext():
+            return False
+    except OSError as error:  # another user's folder cannot be locked at all
+        return isinstance(error, Timeout)
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes]) -> list[Path]:

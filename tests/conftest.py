@@ -26,6 +26,8 @@ def pytest_configure(config):
     config.add_cleanup(closed.close)
     os.environ["MADE_MIRROR"] = os.environ["MP_API_ENDPOINT"] = f"http://127.0.0.1:{closed.getsockname()[1]}/"
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps Ray on loopback
+    os.environ["SE_OFFLINE"] = os.environ["SE_AVOID_STATS"] = "true"
     os.environ["OMP_NUM_THREADS"] = "1"
     for provider in ("OPENAI", "ANTHROPIC"):
         os.environ[f"{provider}_API_BASE"] = os.environ["MADE_MIRROR"]

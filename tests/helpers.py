@@ -23,6 +23,7 @@ from made.envs import DiscoveryEnv
 ROOT = Path(__file__).parents[1]
 SHARED_STRUCTURES = ROOT.parent / "shared/data/mp-structures.extxyz.gz"
 QUICK = ["systems=[Al-Ni]", "oracle=sevennet-0", "known=elements", "max_atoms=6", "budget=3", "episodes=1", "workers=1"]
+POOLED = ["pool=quickstart", "systems=[Sm-Y-Zr]", "budget=3", "episodes=1", "workers=1"]
 
 
 def b2(formula="NiAl", a=2.89):

@@ -1,24 +1,42 @@
 """`made run`"""
 
 from argparse import Namespace
+from collections.abc import Sequence
 
-from made.analysis import load_results
-from made.analysis.report import summary_text, write_report
 from made.progress import notice
-from made.runs.config import compose
-from made.runs.sweep import run
+from made.runs import plan
+from made.runs.config import Sweep, compose_all
+from made.runs.sweep import check, run
+from made.tables import as_text, text_table
 
 FAILURES_SHOWN = 10
 
 
 def main(arguments: Namespace) -> int:
     words = list(arguments.words)
-    sweep = compose(words.pop(0) if words and "=" not in words[0] else None, words)
-    failures = run(sweep)
-    results = load_results(sweep.out)
-    write_report(results, sweep.out / "report", with_diversity=False)
-    print(f"\n{summary_text(results)}\nThe table and the curves are in {sweep.out / 'report'}.")
+    out, sweeps = compose_all(words.pop(0) if words and "=" not in words[0] else None, words)
+    checked = [check(sweep, will_play=not arguments.dry_run) for sweep in sweeps]
+    if arguments.dry_run:
+        print(_listing(sweeps), end="")
+        return 0
+    failures = run(out, checked)
+
+    from made.analysis import load_results
+    from made.report.text import summary_text, write_summary
+
+    write_summary(results := load_results(out), out / "report")
+    print(f"\n{summary_text(results)}\nThe table and the curves are in {out / 'report'}; `made report` adds the page.")
     if failures:
         shown = [f"  {episode}: {reason}" for episode, reason in list(failures.items())[:FAILURES_SHOWN]]
         notice("\n".join([f"{len(failures)} episode(s) failed. The same command tries them again.", *shown]))
     return int(bool(failures))
+
+
+def _listing(sweeps: Sequence[Sweep]) -> str:
+    table, left = text_table(["Folder", "Policy", "System", "Episode", "On record"], text_columns=3), 0
+    for sweep in sweeps:
+        planned = plan.episodes_of(sweep)
+        for each in plan.standings(sweep.out, planned, sweep.budget)[: len(planned)]:
+            table.add_row(str(sweep.out), each.policy, each.system, str(each.episode), f"{each.queries}/{each.budget}")
+            left += each.budget - each.queries
+    return as_text(table, f"{table.row_count:,} episode(s), with {left:,} queries to go. Nothing was run.")

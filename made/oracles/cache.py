@@ -1,11 +1,13 @@
 """Relaxations kept on disk, one file each, so that runs and workers share them without locks."""
 
+import contextlib
 import json
 import random
 from collections.abc import Sequence
 from pathlib import Path
 
 from made.crystals.crystal import Crystal
+from made.errors import MadeError
 from made.oracles import meter
 from made.oracles.evaluation import Evaluation, Status
 from made.oracles.oracle import Oracle
@@ -28,10 +30,15 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
 def evaluate_cached(oracle: Oracle, crystal: Crystal) -> Evaluation:
     if found := lookup(oracle, crystal):
         return meter.charge(found)
-    evaluation, path = oracle.evaluate(crystal), _path(oracle, crystal)
-    if path and evaluation.status != Status.ERROR:  # an error may not happen next time
-        with atomic_write(path) as file:
-            file.write(json.dumps(evaluation.to_json()).encode())
+    return store(oracle, crystal, oracle.evaluate(crystal))
+
+
+def store(oracle: Oracle, crystal: Crystal, evaluation: Evaluation) -> Evaluation:
+    if evaluation.status != Status.ERROR:  # an error may not happen next time
+        with contextlib.suppress(OSError, MadeError):  # a full disk costs only the saving
+            if path := _path(oracle, crystal):
+                with atomic_write(path) as file:
+                    file.write(json.dumps(evaluation.to_json()).encode())
     return evaluation
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -16,14 +16,14 @@ from made.envs.rules import Rules
 from made.errors import MadeError, unknown_name
 from made.known import sources
 from made.known.system_lists import parse_systems
+from made.launchers.settings import Launcher
 from made.llm.settings import LlmSettings
 from made.oracles.oracle import DEFAULT_ORACLE, parse_settings
 from made.policies import registry
-from made.policies.on_pool import policy_on_pool
 from made.pools import ReplayPool, load_pool
+from made.runs import grid
 from made.runs.overrides import parse_override
-from made.runs.workers import default_count
-from made.settings import Settings, unknown_key
+from made.settings import unknown_key
 
 MAX_TASK_DEPTH = 10
 DEFAULTS = {
@@ -35,10 +35,6 @@ DEFAULTS = {
 }
 
 
-class Launcher(Settings):
-    name: Literal["local"]
-
-
 class Sweep(Rules):
     systems: list[System]
     policies: dict[str, dict[str, Any]]  # by the label that results carry
@@ -46,7 +42,7 @@ class Sweep(Rules):
     known: list[str]
     episodes: int = Field(default=5, ge=1, le=100_000)
     seed: NonNegativeInt = 0
-    workers: PositiveInt = Field(default_factory=default_count)
+    workers: PositiveInt | None = None  # by default, as many as there is room for
     launcher: Launcher
     pool: str | None = None
     llm: dict[str, Any] = Field(default_factory=dict)  # already laid under each policy's own
@@ -64,10 +60,34 @@ class Sweep(Rules):
         return Rules(**self.model_dump(include=set(Rules.model_fields)))
 
 
+def compose_all(name: str | None = None, overrides: Sequence[str] = ()) -> tuple[Path, list[Sweep]]:
+    """The `out` folder, and a sweep for each variant of the grid, which gets a folder inside it.
+
+    Variants of a policy are policies of one sweep, since they can be ranked together.
+    """
+    changes, base = [parse_override(argument) for argument in overrides], _with_task(_base(name), _place(name))
+    axes = grid.axes_of(base.get("grid") or {})
+    for keys, value in changes:
+        axes.pop(tuple(keys), None)  # the command line wins
+        axes |= grid.axes_of(value, tuple(keys[1:])) if keys[0] == "grid" else {}
+    changes = [change for change in changes if change[0][0] != "grid"]
+    grid.variants(axes)  # refuses one that is too large
+    shared = {keys: values for keys, values in axes.items() if keys[0] != "policies"}
+    sweeps = []
+    for variant in grid.variants(shared):
+        sweep = _composed(name, [*changes, *variant.changes], {k: v for k, v in axes.items() if k not in shared})
+        out = sweep.out
+        sweeps.append(sweep.model_copy(update={"out": out / grid.folder_name(variant.label)}))
+    return out, sweeps
+
+
 def compose(name: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
-    """From a shipped sweep's or task's name, or a YAML file, and `key=value` arguments."""
-    changes = [parse_override(argument) for argument in overrides]
-    given = _with_task(_base(name), f" It is in {name}." if name else "")
+    """From a sweep's or a task's name, or a YAML file, and `key=value` arguments. Of a grid, the first variant."""
+    return compose_all(name, overrides)[1][0]
+
+
+def _composed(name: str | None, changes: list[tuple[list[str], Any]], policy_axes: grid.Axes) -> Sweep:
+    given = {key: value for key, value in _with_task(_base(name), _place(name)).items() if key != "grid"}
     given |= _with_task({keys[0]: value for keys, value in changes if len(keys) == 1})
     pool = load_pool(given["pool"]) if given.get("pool") else None
     values: dict[str, Any] = DEFAULTS | {"out": f"results/{Path(name or 'run').stem}"} | _defaults_of(pool) | given
@@ -77,14 +97,14 @@ def compose(name: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
     for keys, value in changes:
         if len(keys) > 1:
             _check_nested(keys, values)
-            values = catalog.merged(values, functools.reduce(lambda inner, key: {key: inner}, keys[::-1], value))
+            values = _changed(values, keys, value)
+    values["policies"] = _with_variants(values, policy_axes)
     values = _interpolated(values)
     if not values["known"] or not isinstance(values["known"], str | list):
         raise MadeError(f"`known` needs a path or one of {', '.join(sources.NAMED_SOURCES)}.")
     if pool:
         pool.oracle.require_same(values["oracle"], "this sweep")
         pool.require_known(sources.as_list(values["known"]))
-        values["policies"] = {label: policy_on_pool(spec, pool) for label, spec in values["policies"].items()}
     llm = LlmSettings.of(values.get("llm") or {}).model_dump(exclude_unset=True)
     return Sweep.parse(
         values
@@ -97,6 +117,25 @@ def compose(name: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
             "launcher": Launcher.parse(catalog.expand("launcher", values["launcher"]), "launcher."),
         }
     )
+
+
+def _changed(values: dict[str, Any], keys: list[str], value: Any) -> dict[str, Any]:
+    return catalog.merged(values, functools.reduce(lambda inner, key: {key: inner}, keys[::-1], value))
+
+
+def _with_variants(values: dict[str, Any], axes: grid.Axes) -> dict[str, dict[str, Any]]:
+    for keys in axes:
+        _check_nested(list(keys), values)
+    policies = {}
+    for label, spec in values["policies"].items():
+        for variant in grid.variants({keys[2:]: each for keys, each in axes.items() if keys[1] == label}):
+            varied = functools.reduce(lambda so_far, change: _changed(so_far, *change), variant.changes, spec)
+            policies[f"{label} ({variant.label})" if variant.label else label] = varied
+    return policies
+
+
+def _place(name: str | None) -> str:
+    return f" It is in {name}." if name else ""
 
 
 def _defaults_of(pool: ReplayPool | None) -> dict[str, Any]:
@@ -121,8 +160,8 @@ def _base(name: str | None) -> dict[str, Any]:
 def _with_task(layer: dict[str, Any], where: str = "") -> dict[str, Any]:
     """A task supplies the keys that its layer does not set."""
     for _ in range(MAX_TASK_DEPTH):
-        for key in layer.keys() - {*Sweep.model_fields, "task"}:
-            raise MadeError(f"{unknown_key(key, [*Sweep.model_fields, 'task'])}{where}")
+        for key in layer.keys() - {*Sweep.model_fields, "task", "grid"}:
+            raise MadeError(f"{unknown_key(key, [*Sweep.model_fields, 'task', 'grid'])}{where}")
         if "task" not in layer:
             return layer
         layer = catalog.load("task", layer["task"]) | {key: value for key, value in layer.items() if key != "task"}

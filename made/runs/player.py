@@ -1,105 +1,79 @@
-"""Play one episode to its end, from wherever its record stops."""
+"""The worker's part: play one episode to its end, from wherever its record stops, and tell the driver each step."""
 
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from filelock import FileLock
 from threadpoolctl import threadpool_limits
 
+from made import measures
 from made.crystals.crystal import Crystal
 from made.envs.episode import Episode
 from made.errors import MadeError, RunStopped, describe
-from made.known.known_set import KnownSet
-from made.llm.journal import Exchange, Journal
-from made.oracles import Oracle
+from made.launchers.worker import Call
+from made.llm.journal import Journal
 from made.oracles.meter import metered
-from made.policies import Policy, registry
-from made.policies.description import full_settings
+from made.policies import Policy
 from made.policies.seeding import seed_globals
 from made.progress import notice
-from made.runs import records
-from made.runs.spending import Ledger
+from made.runs import records, shipping
+from made.runs.jobs import Models
 from made.settings import differences
 
 
-@dataclass(frozen=True)
-class Job:
-    path: Path
-    header: records.Header
-    known: KnownSet
-    oracle: Oracle
-    policy: dict[str, Any]
-
-    def __str__(self) -> str:
-        return f"{self.header.policy} on {self.header.system}, episode {self.header.episode}"
-
-
-def policy_settings(spec: dict[str, Any], policy: Policy) -> dict[str, Any]:
-    return records.as_stored(full_settings("policy", spec, policy))
-
-
-def play(job: Job, tick: Callable[[], None]) -> str:
-    """Returns why the episode failed, or nothing. `tick` is called after each new query."""
-    job.path.parent.mkdir(parents=True, exist_ok=True)
-    # The lock is for a worker of a killed run that has not yet noticed.
-    with FileLock(job.path.with_name(f".{job.path.stem}.lock")), threadpool_limits(1):
-        if not job.path.exists() or not records.peek(job.path)[1]:
-            records.create(job.path, job.header, job.known)
-        try:
-            _play(job, records.read(job.path, with_texts=True), tick)
-        except (Exception, SystemExit) as error:
-            reason = describe(error) + ("" if isinstance(error, MadeError) else _location(error))
-            records.append_failure(job.path, reason)
-            if isinstance(error, RunStopped):
-                raise
-            return reason
+def play(task: tuple[Models, records.Record], call: Call) -> str:
+    """Returns why the episode failed, or nothing."""
+    models, record = task
+    try:
+        with threadpool_limits(1):
+            _play(shipping.unpacked(models, call), record, call)
+    except RunStopped:
+        raise
+    except (Exception, SystemExit) as error:
+        return describe(error) + ("" if isinstance(error, MadeError) else _location(error))
     return ""
 
 
-def _play(job: Job, record: records.Record, tick: Callable[[], None]) -> None:
-    episode = Episode(record.known, record.header.rules, record.header.settings["seed"], record.header.episode)
+def _play(models: Models, record: records.Record, call: Call) -> None:
+    header = record.header
+    episode = Episode(record.known, header.rules, header.settings["seed"], header.episode)
     seed_globals(episode.seed_sequence(0))
-    policy = registry.build("policy", job.policy)
-    if changes := list(differences(record.header.settings["policy"], policy_settings(job.policy, policy))):
+    oracle, policy = models.load_oracle(), models.build_policy()
+    if changes := list(differences(header.settings["policy"], models.describe(policy))):
         raise MadeError(f"The policy was edited while the sweep ran ({changes[0]}). Restore it, and run again.")
-
-    keep, ledger = partial(records.append_exchange, job.path), Ledger(job.path.parents[3])
-    journal = Journal(record.exchanges, len(record.queries), keep, ledger.spent, partial(_played_in, job.header))
-    episode.state.memory[Journal] = journal
+    if changes := list(differences(header.settings["oracle"], records.as_stored(oracle.identity))):
+        raise MadeError(f"This worker's oracle is not the driver's ({changes[0]}). Set it in the oracle's keys.")
+    callbacks = (partial(call, name) for name in ("add_exchange", "spent", "played_in"))
+    episode.state.memory[Journal] = Journal(record.exchanges, len(record.queries), *callbacks)
 
     # The policy goes through the recorded steps again, which gives it back whatever it had learned from them.
     repeats = True
     for query in record.queries:
         repeats &= _crystal_or_none(_ask(policy, episode)) == query.submitted
         episode.apply(query)
+        call("note_life")
     if not repeats:
-        notice(f"{job}: the policy did not repeat its recorded proposals. The record stands, and play goes on from it.")
+        notice(f"{header}: the policy did not repeat its recorded proposals. The record stands, and play goes on.")
 
-    while episode.state.budget_left:
+    while episode.budget_left:
         notes, started = episode.state.notes, time.perf_counter()
         with metered() as surrogates:
             proposal = _ask(policy, episode)
         proposed = time.perf_counter()
-        query = episode.submit(proposal, job.oracle.evaluate)
+        query = episode.submit(proposal, oracle.evaluate)
         own_seconds = time.perf_counter() - proposed - query.evaluation.seconds
         counted = {str(name): int(count) for name, count in notes.items()}
-        cost = records.Cost(proposed - started, own_seconds, surrogates.calls, surrogates.seconds, counted)
-        records.append_query(job.path, query, cost)
-        tick()
-
-
-def _played_in(header: records.Header, folder: str) -> list[Exchange]:
-    path = records.record_path(Path(folder).expanduser(), header.policy, header.system, header.episode)
-    return records.read(path, with_texts=True).exchanges if path.exists() else []
+        call(
+            "add_query",
+            query,
+            records.Cost(proposed - started, own_seconds, surrogates.calls, surrogates.seconds, counted),
+        )
+    call("add_measures", measures.of_episode(record.known, episode.queries, episode.tally, header.settings["protocol"]))
 
 
 def _ask(policy: Policy, episode: Episode) -> object:
-    seed_globals(episode.seed_sequence(len(episode.state.queries) + 1))
+    seed_globals(episode.seed_sequence(len(episode.queries) + 1))
     return policy.propose(episode.state)
 
 

@@ -20,6 +20,9 @@ from made.envs.rules import Rules
 from made.errors import MadeError
 from made.known import sources
 from made.known.system_lists import parse_systems
+from made.launchers.crew import Crew, crew_of, local_workers
+from made.launchers.settings import Launcher, default_workers
+from made.launchers.worker import Call
 from made.oracles.oracle import DEFAULT_ORACLE, obstacles
 from made.policies import registry
 from made.policies.component import Component, parts
@@ -27,10 +30,9 @@ from made.policies.description import full_settings
 from made.policies.pipeline import as_crystals, narrowed
 from made.policies.seeding import seed_globals
 from made.pools import file, load_pool
-from made.progress import notice, progress
+from made.progress import notice
 from made.runs import records
 from made.runs.relaxing import relax_all
-from made.runs.workers import Tick, Workers, default_count, local_workers
 from made.settings import Settings, differences, without_secrets
 
 MAX_ROUNDS = 64  # through the formulas, for a generator that keeps repeating itself
@@ -39,13 +41,13 @@ MAX_ROUNDS = 64  # through the formulas, for a generator that keeps repeating it
 class PoolSettings(Settings):
     systems: Any
     generator: Any = "template"
-    size: int = Field(1024, ge=1, le=100_000)  # candidates for each system
-    max_atoms: int = Field(20, ge=2, le=200)
+    size: int = Field(default=1024, ge=1, le=100_000)  # candidates for each system
+    max_atoms: int = Field(default=20, ge=2, le=200)
     oracle: Any = DEFAULT_ORACLE
     surrogate: Any = "sevennet-0"
     known: str | list[str] = "prototypes"
     seed: NonNegativeInt = 0
-    workers: PositiveInt = Field(default_factory=default_count)
+    workers: PositiveInt = Field(default_factory=default_workers)
     out: Path
 
 
@@ -57,8 +59,10 @@ def build_pool(settings: PoolSettings) -> None:
     oracle, surrogate = oracles.load(settings.oracle), oracles.load(settings.surrogate)
     if oracle.identity == surrogate.identity:
         raise MadeError("The surrogate is the oracle, so agents would see the answers. Try surrogate.max_steps=0.")
-    for system, needy in itertools.product(systems, [oracle, surrogate, *components]):
-        needy.require(system)
+    for system, require in itertools.product(
+        systems, [oracle.require, surrogate.require, *(c.require for c in components)]
+    ):
+        require(system)
     header = _header(settings, systems, generator, oracle, surrogate)
     if settings.out.exists():
         stored = {key: value for key, value in load_pool(settings.out).header.items() if key in header}
@@ -66,8 +70,8 @@ def build_pool(settings: PoolSettings) -> None:
             raise MadeError(f"{settings.out} is another pool. Changed: {'; '.join(changes[:6])}. Choose another `out`.")
         return notice(f"{settings.out} is already complete.")
     settings.out.parent.mkdir(parents=True, exist_ok=True)
-    with local_workers(settings.workers) as workers:
-        stocks = [_stock(system, settings, generator, oracle, surrogate, workers) for system in systems]
+    with crew_of(local_workers(Launcher(), settings.workers)) as crew:
+        stocks = [_stock(system, settings, generator, oracle, surrogate, crew) for system in systems]
     return file.write(settings.out, header | {"made": made.__version__}, stocks)
 
 
@@ -89,7 +93,7 @@ def _stock(
     generator: Any,
     oracle: oracles.Oracle,
     surrogate: oracles.Oracle,
-    workers: Workers,
+    crew: Crew,
 ) -> file.Stock:
     name, listings, rules = (
         system_name(system),
@@ -98,7 +102,7 @@ def _stock(
     )
 
     def answered(by: oracles.Oracle, crystals: Sequence[Crystal], what: str) -> dict[Crystal, oracles.Evaluation]:
-        return dict(zip(crystals, relax_all(by, crystals, workers, f"{name}: {what}"), strict=True))
+        return dict(zip(crystals, relax_all(by, crystals, crew, f"{name}: {what}"), strict=True))
 
     answers = answered(oracle, [listing.crystal for listing in listings], "relaxing the known phases")
     known = rules.known_set(system, listings, lambda crystals: [answers[crystal] for crystal in crystals])
@@ -112,8 +116,9 @@ def _stock(
     for side, crystals in enumerate([results, [*known.geometries, *results]]):
         for crystal in crystals:
             groups[crystal.reduced_formula][side].append(crystal)
-    with progress(f"{name}: matching", len(groups)) as update:
-        verdicts = dict(itertools.chain(*workers.map(_verdicts, list(groups.values()), update)))
+    found: list[tuple[file.Pair, bool | None]] = []
+    crew.run_all(_verdicts, list(groups.values()), f"{name}: matching", lambda _, more: found.extend(more))
+    verdicts = dict(sorted(found, key=lambda item: [crystal.key for crystal in item[0]]))
     notice(f"{name}: {len(candidates):,} candidates, of which {len(results):,} have an energy.")
     return file.Stock(system, listings, candidates, answers, estimates, verdicts)
 
@@ -132,7 +137,6 @@ def _generated(generator: Any, episode: Episode, size: int) -> list[Crystal]:
     return list(found)
 
 
-def _verdicts(group: tuple[list[Crystal], list[Crystal]], tick: Tick) -> list[tuple[file.Pair, bool | None]]:
+def _verdicts(group: tuple[list[Crystal], list[Crystal]], call: Call) -> list[tuple[file.Pair, bool | None]]:
     verdicts = [(pair, identity.matches(*pair)) for pair in itertools.product(*group)]
-    tick()
     return [(pair, verdict) for pair, verdict in verdicts if verdict is not False]

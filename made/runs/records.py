@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,9 @@ class Header:
     episode: int
     settings: dict[str, Any]  # all that decides the results
     provenance: dict[str, Any]  # the resolved config, package versions, known sources and start time
+
+    def __str__(self) -> str:
+        return f"{self.policy} on {self.system}, episode {self.episode}"
 
     @property
     def rules(self) -> Rules:
@@ -53,6 +56,7 @@ class Record:
     queries: list[Query] = field(default_factory=list)
     costs: list[Cost] = field(default_factory=list)
     exchanges: list[Exchange] = field(default_factory=list)  # those of a query that was cut short are here too
+    measures: dict[str, Any] | None = None  # slow to work out, so done once by the worker; see made.measures
     failure: str = ""  # why the last attempt stopped early, if it is known
 
     @property
@@ -73,6 +77,11 @@ def record_paths(out: Path) -> list[Path]:
     return sorted(out.glob("episodes/*/*/[0-9]*.jsonl"))
 
 
+def run_folders(out: Path) -> list[Path]:
+    """The folder itself if it has records, and those of its grid's variants."""
+    return [folder for folder in (out, *sorted(out.glob("*/"))) if record_paths(folder)]
+
+
 def create(path: Path, header: Header, known: KnownSet) -> None:
     """It replaces a record that has no query yet, and keeps that one's exchanges, as they were paid for."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,12 +92,24 @@ def create(path: Path, header: Header, known: KnownSet) -> None:
         )
 
 
+def write_whole(path: Path, header: Header, known: KnownSet, queries: Iterable[Query]) -> None:
+    """For an episode that was played elsewhere, at a cost that is not known."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    steps = ({"query": query.to_json(), "cost": asdict(Cost(0.0, 0.0, 0, 0.0, {}))} for query in queries)
+    with atomic_write(path) as file:
+        file.writelines(map(_line, [{"format": FORMAT, "version": VERSION, **asdict(header)}, known.to_json(), *steps]))
+
+
 def append_query(path: Path, query: Query, cost: Cost) -> None:
     _append(path, {"query": query.to_json(), "cost": asdict(cost)})
 
 
 def append_exchange(path: Path, exchange: Exchange) -> None:
     _append(path, {"exchange": asdict(exchange)})
+
+
+def append_measures(path: Path, measures: dict[str, Any]) -> None:
+    _append(path, {"measures": measures})
 
 
 def append_failure(path: Path, reason: str) -> None:
@@ -107,6 +128,8 @@ def read(path: Path, with_texts: bool = False) -> Record:
             if "exchange" in data:
                 texts = {} if with_texts else {"messages": [], "reply": ""}
                 record.exchanges.append(Exchange(**data["exchange"] | texts))
+            elif "measures" in data:
+                record.measures = data["measures"]
             elif "failure" not in data:
                 record.queries.append(Query.from_json(data["query"]))
                 record.costs.append(Cost(**data["cost"]))
@@ -121,6 +144,12 @@ def peek(path: Path) -> tuple[Header, int]:
     """The header and the number of queries, without parsing the rest."""
     lines = _whole_lines(path)
     return _header(path, next(lines, b"")), sum(line.startswith(b'{"query"') for line in lines)
+
+
+def last_failure(path: Path) -> str:
+    """Why the last attempt stopped, if nothing has been added since."""
+    *_, last = b"", *_whole_lines(path)
+    return json.loads(last)["failure"] if last.startswith(b'{"failure"') else ""
 
 
 def as_stored(value: Any) -> Any:

@@ -1,25 +1,32 @@
-"""Many relaxations, shared among workers and through the cache."""
+"""Many relaxations, shared among workers and through the driver's cache."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from made.crystals.crystal import Crystal
+from made.launchers.crew import Crew
+from made.launchers.worker import Call
 from made.oracles import Evaluation, Oracle, cache
-from made.progress import progress
-from made.runs.workers import Tick, Workers
+from made.runs import shipping
+from made.runs.jobs import Models
 
 
-def relax_all(oracle: Oracle, crystals: Sequence[Crystal], workers: Workers, description: str) -> list[Evaluation]:
+def relax_all(
+    oracle: Oracle, crystals: Sequence[Crystal], crew: Crew, description: str, depot: shipping.Depot | None = None
+) -> list[Evaluation]:
     if not oracle.is_live:
         return list(map(oracle.evaluate, crystals))
     answers = {crystal: answer for crystal in crystals if (answer := cache.lookup(oracle, crystal))}
     todo = sorted(set(crystals) - answers.keys(), key=len, reverse=True)  # the slowest first, for an even finish
-    with progress(description, len(todo)) as update:
-        answers |= zip(todo, workers.map(partial(_evaluate, oracle), todo, update), strict=True)
+    models = Models(oracle.settings.model_dump(), None, {})
+    sent = depot.packed(models) if depot else models
+
+    def keep(item: tuple[Models, Crystal], answer: Evaluation) -> None:
+        answers[item[1]] = cache.store(oracle, item[1], answer)
+
+    crew.run_all(_evaluate, [(sent, crystal) for crystal in todo], description, keep, depot)
     return [answers[crystal] for crystal in crystals]
 
 
-def _evaluate(oracle: Oracle, crystal: Crystal, tick: Tick) -> Evaluation:
-    evaluation = cache.evaluate_cached(oracle, crystal)
-    tick()
-    return evaluation
+def _evaluate(item: tuple[Models, Crystal], call: Call) -> Evaluation:
+    models, crystal = item
+    return shipping.unpacked(models, call).load_oracle().evaluate(crystal)

@@ -15,7 +15,7 @@ class Ledger:
         self._read_up_to: dict[Path, int] = {}
 
     def spent(self) -> Spending:
-        for path in records.record_paths(self._out):
+        for path in (path for folder in records.run_folders(self._out) for path in records.record_paths(folder)):
             start = self._read_up_to.get(path, 0)
             if path.stat().st_size > start:
                 with path.open("rb") as file:

@@ -2,11 +2,13 @@
 
 import contextlib
 import datetime
+import functools
 import importlib.metadata
 import itertools
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,43 +20,127 @@ from made.crystals.systems import System, system_name
 from made.errors import MadeError
 from made.known import sources
 from made.known.known_set import KnownSet, fingerprint
+from made.launchers.crew import Crew, crew_of, local_workers
+from made.launchers.settings import default_workers
 from made.oracles.oracle import obstacles
-from made.policies import registry
 from made.policies.component import Component, parts
+from made.policies.llm.base import LlmComponent
 from made.pools import load_pool
 from made.progress import notice, progress
-from made.runs import records
+from made.runs import plan, records
 from made.runs.config import Sweep
-from made.runs.player import Job, play, policy_settings
+from made.runs.jobs import Job, Models
 from made.runs.relaxing import relax_all
 from made.runs.resuming import recorded_queries
-from made.runs.workers import Workers, local_workers
+from made.runs.shipping import Depot
+from made.runs.slurm import play_on_slurm
+from made.runs.spending import Ledger
+from made.runs.supervisor import Supervisor
 from made.settings import without_secrets
 from made.storage import claimed
 
 PACKAGES = ("ase", "numba", "numpy", "pymatgen", "pymatgen-core", "scipy", "sevenn", "smact", "spglib", "torch")
 
 
-def run(sweep: Sweep) -> dict[str, str]:
-    """Play whatever the records in `sweep.out` still lack. Returns the reason for each episode that failed."""
-    _check_writable(sweep.out)
-    oracle, policies = _prepare_models(sweep)
-    found = {system_name(system): _find_known(sweep, system) for system in sweep.systems}
-    shared = _shared_settings(sweep, oracle)
-    contents = {name: fingerprint(each.listings) for name, each in found.items()}
-    done = recorded_queries(sweep.out, shared, policies, contents)  # refuse now, before the long part
-    _require_access(sweep, done)
+@dataclass(frozen=True)
+class Checked:
+    """A sweep in which nothing was found wrong, with what the checking turned up."""
 
-    with local_workers(sweep.workers) as workers:
-        known = {name: _known_set(sweep, name, each, oracle, workers) for name, each in found.items()}
-        provenance, jobs = _provenance(sweep), []
-        for index, name, label in itertools.product(range(sweep.episodes), found, policies):
-            settings = shared | {"known_content": contents[name], "policy": policies[label]}
-            header = records.Header(label, name, index, settings, provenance | {"known": found[name].provenance})
-            path = records.record_path(sweep.out, label, name, index)
-            jobs.append(Job(path, header, known[name], oracle, sweep.policies[label]))
-        with claimed(sweep.out):
-            return _play_all(jobs, recorded_queries(sweep.out, shared, policies, contents), sweep.budget, workers)
+    sweep: Sweep
+    oracle: oracles.Oracle
+    parts: list[Any]  # every policy, and the components in it
+    found: dict[str, sources.Found]
+    shared: dict[str, Any]
+    policies: dict[str, Any]
+    contents: dict[str, str]
+
+    def recorded(self) -> dict[Path, int]:
+        return recorded_queries(self.sweep.out, self.shared, self.policies, self.contents)
+
+
+def check(sweep: Sweep, will_play: bool = True) -> Checked:
+    """All that is missing is said at once, before anything is loaded."""
+    _check_writable(sweep.out)
+    built = {label: _built(sweep, label) for label in sweep.policies}
+    components = {label: [p for p in parts(policy) if isinstance(p, Component)] for label, policy in built.items()}
+    missing = [] if sweep.pool else obstacles(sweep.oracle) + sources.check(sweep.known, sweep.systems)
+    missing += [problem for each in components.values() for component in each for problem in component.obstacles()]
+    if sweep.launcher.name in {"ray", "slurm"}:
+        missing += optional.missing(sweep.launcher.name, f"launcher={sweep.launcher.name}")
+    optional.raise_if_any(missing)
+    oracle = _models(sweep).load_oracle()
+    for system in sweep.systems:
+        oracle.require(system)
+        for component in itertools.chain(*components.values()):
+            component.require(system)
+
+    found = {system_name(system): _find_known(sweep, system) for system in sweep.systems}
+    described = {label: _models(sweep, label).describe(policy) for label, policy in built.items()}
+    contents = {name: fingerprint(each.listings) for name, each in found.items()}
+    everything = [part for policy in built.values() for part in parts(policy)]
+    checked = Checked(sweep, oracle, everything, found, _shared_settings(sweep, oracle), described, contents)
+    done = checked.recorded()
+    unfinished = (
+        key for key in plan.episodes_of(sweep) if done.get(records.record_path(sweep.out, *key), 0) < sweep.budget
+    )
+    for label in {label for label, _, _ in unfinished if will_play}:
+        for component in components[label]:
+            component.require_access()
+    return checked
+
+
+def run(out: Path, variants: Sequence[Checked]) -> dict[str, str]:
+    """Play whatever the records still lack. Returns the reason for each episode that failed."""
+    launcher, workers = variants[0].sweep.launcher, variants[0].sweep.workers
+    depot = Depot() if launcher.name == "ray" else None
+    with _crew(variants) as crew, claimed(out):
+        jobs: list[Job] = []
+        done: dict[Path, int] = {}
+        for variant in variants:
+            done |= variant.recorded()  # again, now that no other run can write
+            plan.write_plan(variant.sweep)
+        for variant in variants:
+            jobs += _jobs(variant, crew, depot, done)
+        left = sum(job.header.settings["budget"] - done.get(job.path, 0) for job in jobs)
+        notice(f"{len(jobs):,} episode(s) to play, {left:,} queries in all; {sum(done.values()):,} are on record.")
+        with progress("Queries", left) as update:
+            if launcher.name == "slurm" and jobs:
+                return play_on_slurm(jobs, launcher, workers or default_workers(), out, update)
+            return Supervisor(crew, Ledger(out), depot, update).play_all(jobs)
+
+
+@contextlib.contextmanager
+def _crew(variants: Sequence[Checked]) -> Iterator[Crew]:
+    """Under SLURM this relaxes the known sets, which every job needs before it can start."""
+    sweep, everything = variants[0].sweep, [part for variant in variants for part in variant.parts]
+    if sweep.launcher.name != "ray":
+        is_foreign = any(not type(part).__module__.startswith("made.") for part in everything)
+        count = default_workers() if sweep.launcher.name == "slurm" else sweep.workers or default_workers()
+        with crew_of(local_workers(sweep.launcher, count, isolated=is_foreign)) as crew:
+            yield crew
+        return
+    from made.launchers.ray_cluster import ray_workers
+
+    names = {part.llm.variable for part in everything if isinstance(part, LlmComponent)}
+    keys = {name: os.environ[name] for name in names if name and name in os.environ}
+    with ray_workers(sweep.launcher, sweep.workers, keys) as workers, crew_of(workers) as crew:
+        yield crew
+
+
+def _jobs(variant: Checked, crew: Crew, depot: Depot | None, done: dict[Path, int]) -> list[Job]:
+    sweep, provenance, jobs = variant.sweep, _provenance(variant.sweep), []
+    known_set = functools.cache(partial(_known_set, variant, crew, depot))
+    for label, system, episode in plan.episodes_of(sweep):
+        if done.get(path := records.record_path(sweep.out, label, system, episode), 0) < sweep.budget:
+            settings = variant.shared | {"known_content": variant.contents[system], "policy": variant.policies[label]}
+            sources_used = {"known": variant.found[system].provenance}
+            header = records.Header(label, system, episode, settings, provenance | sources_used)
+            jobs.append(Job(path.absolute(), header, known_set(system), _models(sweep, label)))
+    return jobs
+
+
+def _models(sweep: Sweep, label: str = "") -> Models:
+    return Models(sweep.oracle, sweep.pool, sweep.policies.get(label, {}))
 
 
 def _find_known(sweep: Sweep, system: System) -> sources.Found:
@@ -68,45 +154,27 @@ def _find_known(sweep: Sweep, system: System) -> sources.Found:
 def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
     """What every episode in one folder must agree on."""
     known = [name if name in sources.NAMED_SOURCES else "files" for name in sweep.known]
-    others = {"seed": sweep.seed, "oracle": oracle.identity, "known": known, "matcher": identity.TOLERANCES}
+    others: dict[str, Any] = {
+        "seed": sweep.seed,
+        "oracle": oracle.identity,
+        "known": known,
+        "matcher": identity.TOLERANCES,
+    }
     if sweep.pool:
         others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"
     return records.as_stored(sweep.rules.model_dump() | others)
 
 
-def _prepare_models(sweep: Sweep) -> tuple[oracles.Oracle, dict[str, Any]]:
-    """The oracle, and each policy's description. All that is missing is said at once, before anything is loaded."""
-    built = {label: _built(label, spec) for label, spec in sweep.policies.items()}
-    components = [part for policy in built.values() for part in parts(policy) if isinstance(part, Component)]
-    missing = [] if sweep.pool else obstacles(sweep.oracle) + sources.check(sweep.known, sweep.systems)
-    optional.raise_if_any(missing + [problem for component in components for problem in component.obstacles()])
-    oracle = load_pool(sweep.pool).oracle if sweep.pool else oracles.load(sweep.oracle)
-    for system in sweep.systems:
-        oracle.require(system)
-        for component in components:
-            component.require(system)
-    return oracle, {label: policy_settings(sweep.policies[label], built[label]) for label in built}
-
-
-def _require_access(sweep: Sweep, done: dict[Path, int]) -> None:
-    episodes = list(itertools.product(map(system_name, sweep.systems), range(sweep.episodes)))
-    for label, spec in sweep.policies.items():
-        if any(done.get(records.record_path(sweep.out, label, *episode), 0) < sweep.budget for episode in episodes):
-            for part in parts(_built(label, spec)):
-                if isinstance(part, Component):
-                    part.require_access()
-
-
-def _built(label: str, spec: dict[str, Any]) -> Any:
+def _built(sweep: Sweep, label: str) -> Any:
     try:
-        return registry.build("policy", spec)
+        return _models(sweep, label).build_policy()
     except MadeError as error:
         raise MadeError(str(error) if label in str(error) else f"In the policy {label}: {error}") from error
 
 
-def _known_set(sweep: Sweep, name: str, found: sources.Found, oracle: oracles.Oracle, workers: Workers) -> KnownSet:
-    relax = partial(relax_all, oracle, workers=workers, description=f"Relaxing the known {name} phases")
-    known = sweep.rules.known_set(tuple(name.split("-")), found.listings, relax)
+def _known_set(variant: Checked, crew: Crew, depot: Depot | None, name: str) -> KnownSet:
+    relax = partial(relax_all, variant.oracle, crew=crew, description=f"Relaxing the known {name} phases", depot=depot)
+    known = variant.sweep.rules.known_set(tuple(name.split("-")), variant.found[name].listings, relax)
     if known.unpriced:
         first = known.unpriced[0]
         notice(
@@ -114,17 +182,6 @@ def _known_set(sweep: Sweep, name: str, found: sources.Found, oracle: oracles.Or
             f"such as {first.label} ({first.reason}). The records list them."
         )
     return known
-
-
-def _play_all(jobs: Sequence[Job], done: dict[Path, int], budget: int, workers: Workers) -> dict[str, str]:
-    already = sum(done.get(job.path, 0) for job in jobs)
-    todo = [job for job in jobs if done.get(job.path, 0) < budget]
-    notice(
-        f"{len(jobs)} episode(s) of {budget} queries" + (f"; {already:,} queries are on record." if already else ".")
-    )
-    with progress("Queries", len(jobs) * budget - already) as update:
-        reasons = workers.map(play, todo, update)
-    return {str(job): reason for job, reason in zip(todo, reasons, strict=True) if reason}
 
 
 def _check_writable(out: Path) -> None:

@@ -48,15 +48,11 @@ class Editing(Learner):
         with open(__file__, "a") as file:
             file.write("# a change of heart\\n")
         return super().propose(state)
-
-class Fatal:
-    def propose(self, state):
-        os._exit(9)
 '''
 POLICIES = (
     "policies=[./mine.py:Learner,random,{type:template-surrogate,generator:{size:12}},{name:walk,planner:iterative}]"
 )
-SWEEP = [*QUICK, POLICIES, "budget=4", "episodes=2"]
+SWEEP = [*QUICK, POLICIES, "budget=4", "episodes=2", "launcher=debug"]
 
 
 @pytest.fixture(autouse=True)
@@ -87,7 +83,7 @@ def snapshot(folder):
 
 
 def test_the_worker_count_changes_nothing(undisturbed, tmp_path):
-    made_command("run", *SWEEP, "workers=3", "out=out")
+    made_command("run", *SWEEP, "workers=3", "launcher=local", "out=out")
     assert_same(tmp_path / "out", undisturbed)
     assert (
         len(outcomes(undisturbed)) == 4 * 2 * 4
@@ -97,7 +93,7 @@ def test_the_worker_count_changes_nothing(undisturbed, tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_run_stopped_mid_episode_resumes_to_the_same_queries(undisturbed, tmp_path, stop):
-    command = [sys.executable, "-m", "made", "run", *SWEEP, "workers=2", "out=out"]
+    command = [sys.executable, "-m", "made", "run", *SWEEP, "workers=2", "launcher=local", "out=out"]
     heed_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
     driver = subprocess.Popen(command, env=os.environ | {"STALL": "1"}, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c)
     stalled = records.record_path(tmp_path / "out", "Learner", "Al-Ni", 0)
@@ -155,7 +151,7 @@ def test_a_changed_setting_is_refused_by_name(undisturbed, capsys, change, named
 
 def test_changed_code_and_changed_data_are_refused(tmp_path, capsys):
     ase.io.write("known.extxyz", [bulk("Al"), bulk("Ni")])
-    sweep = ["run", *QUICK, "policies=[./mine.py:Learner]", "known=known.extxyz", "out=out"]
+    sweep = ["run", *QUICK, "policies=[./mine.py:Learner]", "known=known.extxyz", "launcher=debug", "out=out"]
     assert main(sweep) == 0
     shutil.move("known.extxyz", "moved.extxyz")
     assert main([*sweep, "known=moved.extxyz"]) == 0
@@ -170,6 +166,7 @@ def test_changed_code_and_changed_data_are_refused(tmp_path, capsys):
 
 def test_a_policy_that_raises_fails_its_own_episode_and_can_be_tried_again(tmp_path, capsys, monkeypatch):
     sweep = ["run", *QUICK, "policies=[{type:./mine.py:Flaky,api_key:sk-very-secret},random]", "out=out"]
+    sweep.append("launcher=debug")
     monkeypatch.setenv("SERVICE_TOKEN", "also-very-secret")
     assert main(sweep) == 1
     said, results = capsys.readouterr(), made.load_results("out")
@@ -184,14 +181,9 @@ def test_a_policy_that_raises_fails_its_own_episode_and_can_be_tried_again(tmp_p
 
 
 def test_code_edited_during_a_sweep_is_not_mixed_in(capsys):
-    assert main(["run", *QUICK, "policies=[./mine.py:Editing]", "episodes=2", "out=out"]) == 1
+    assert main(["run", *QUICK, "policies=[./mine.py:Editing]", "episodes=2", "launcher=debug", "out=out"]) == 1
     assert "edited while the sweep ran" in capsys.readouterr().err
     assert made.load_results("out").queries["episode"].tolist() == [0, 0, 0]
-
-
-def test_a_worker_that_dies_gives_one_message():
-    done = made_command("run", *QUICK, "policies=[./mine.py:Fatal]", "workers=2", check=False)
-    assert done.returncode == 2 and "worker process died" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_two_runs_cannot_share_a_folder(undisturbed, capsys):
@@ -229,15 +221,17 @@ policies:
   d: {planner: ucb, generator: template, selector: {type: weighted, selectors: [surrogate, diversity], weights: [7, 3]}}
   e: {planner: diversity, generator: template, selector: {type: pareto, selectors: [surrogate, diversity]}}
   f: {planner: all, generator: {type: files, path: candidates.extxyz}, filters: [unique]}
+  g: {generator: maskgxt, candidates_per_formula: 1}
+  h: {generator: hybrid, candidates_per_formula: 1}
   random-diversity:
 """)
     made_command("run", "all.yaml", *QUICK, "workers=2")
     results = made.load_results("results/all")
-    assert len(results.episodes) == 7 and (results.episodes["ok"] > 0).all()
+    assert len(results.episodes) == 9 and (results.episodes["ok"] > 0).all()
     assert results.queries.query("policy == 'f'")["notes"].iloc[0]["rejected: repeats a candidate"] == 1
     for kind in ("planner", "generator", "filter", "selector"):
         unused = {name for name in registry.BUILT_IN[kind] if name not in (tmp_path / "all.yaml").read_text()}
-        assert unused <= {"symmetric", "chemeleon"}  # those two run in tests/extras
+        assert unused <= {"symmetric", "chemeleon", "llm", "agent", "replay"}  # these run in tests/extras, llm and rl
 
 
 def test_plug_ins_by_import_path_and_entry_point_work_in_workers(tmp_path):

@@ -1,0 +1,2 @@
+# SLURM jobs, through submitit. Needs the slurm extra and a shared disk.
+name: slurm
