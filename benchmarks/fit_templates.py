@@ -27,7 +27,7 @@ def examples(path, excluded):
     library, targets = Structures(training), Structures(validation.sample(TARGETS, seed=1))
     for row, target in enumerate(tracked("Retrieving", targets.dataset.crystals)):
         truth = predictor.profile(
-            predictor.Substitution(template := targets.template(row, len(target)), old(template), 0)
+            predictor.Substitution(template := targets.template(row, len(target)), template.elements, 0)
         )
         candidates = list(itertools.islice(predictor.cheapest(library, target.amounts, False), CANDIDATES))
         right = [predictor.distance(predictor.profile(each), truth) < predictor.SAME_STRUCTURE for each in candidates]
@@ -35,12 +35,8 @@ def examples(path, excluded):
             yield torch.tensor(np.array(list(map(terms, candidates)))), torch.tensor(right)
 
 
-def old(template):
-    return template.crystal.numbers[np.unique(template.site_groups, return_index=True)[1]]
-
-
 def terms(substitution):
-    before, after = old(substitution.template), substitution.numbers
+    before, after = substitution.template.elements, substitution.numbers
     sizes = tuple(np.bincount(substitution.template.site_groups).tolist())
     states = [np.array(chemistry.oxidation_states(tuple(numbers.tolist()), sizes)) for numbers in (before, after)]
     return [*chemistry.differences()[before, after].sum(axis=0), (states[0] != states[1]).sum()]

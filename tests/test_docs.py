@@ -10,9 +10,15 @@ import pytest
 from helpers import ROOT, b2, made_command
 
 import made
+from made.csp import settings as csp
+from made.launchers.settings import Launcher
+from made.llm.settings import LlmSettings
+from made.maskgxt import settings as maskgxt
 from made.oracles.settings import OracleSettings
 from made.policies import registry
-from made.runs.config import Sweep, compose
+from made.rl import settings as rl
+from made.runs.config import Sweep, compose, compose_all
+from made.runs.pool_building import PoolSettings
 
 PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = re.findall(r"(?m)^\| `made\.(\w+)` \|", (ROOT / "docs/development.md").read_text())
@@ -39,7 +45,7 @@ def test_a_policy_and_a_selector_written_from_the_docs_run_in_two_workers(tmp_pa
     }
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/environment.md", "docs/oracles.md", "docs/policies.md"])
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_examples_run(page, tmp_path):
     save_named_blocks(page, tmp_path)
     subprocess.run([sys.executable, "-c", blocks(page, "python")[-1]], cwd=tmp_path, check=True)
@@ -58,10 +64,26 @@ def test_the_sweeps_and_the_calculator_in_the_docs_are_valid(tmp_path, monkeypat
 
 def test_every_setting_is_documented():
     components = [registry.find(kind, name) for kind, names in registry.BUILT_IN.items() for name in names]
-    for page, models in (("sweeps", [Sweep]), ("oracles", [OracleSettings]), ("policies", components)):
-        text = (ROOT / f"docs/{page}.md").read_text()
-        keys = {key for model in models for key in model.model_fields} - {"model"}
-        assert not [key for key in keys if f"`{key}" not in text and f"\n{key}:" not in text]
+    for pages, models in {
+        "sweeps": [Sweep],
+        "oracles": [OracleSettings],
+        "policies language-models scoring": components,
+        "language-models": [LlmSettings],
+        "maskgxt": [maskgxt.Training],
+        "structure-prediction": [csp.Prediction, csp.Evaluation],
+        "reinforcement-learning": [rl.Training, PoolSettings],
+        "clusters": [Launcher],
+    }.items():
+        text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages.split())
+        keys = {key for model in models for key in model.model_fields} - {"model", "name", "out"}
+        assert not [key for key in keys if not re.search(rf"(`|`launcher\.|\n){key}\b", text)], pages
+
+
+@pytest.mark.parametrize(("page", "file"), [("clusters", "grid.yaml"), ("language-models", "agent.yaml")])
+def test_the_other_sweep_files_in_the_docs_are_valid(page, file, tmp_path):
+    save_named_blocks(f"docs/{page}.md", tmp_path)
+    for sweep in compose_all(str(tmp_path / file))[1]:
+        assert all(registry.build("policy", spec) for spec in sweep.policies.values())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

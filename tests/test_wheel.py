@@ -29,6 +29,7 @@ def test_the_installed_wheel_runs_a_sweep_from_an_empty_folder(tmp_path):
     assert python("-c", "import made.catalog as c; print(c._ROOT)", **elsewhere).stdout.startswith(
         str(tmp_path / "site")
     )
-    smaller = ["policies.template-surrogate.generator.size=8", "workers=2"]
-    assert "mSUN" in python(tmp_path / "site/bin/made", "run", "demo", *QUICK, *smaller, **elsewhere).stdout
+    policies = ["policies=[random,maskgxt,maskgxt-surrogate]", "policies.maskgxt-surrogate.generator.size=8"]
+    assert "mSUN" in python(tmp_path / "site/bin/made", "run", "demo", *QUICK, *policies, **elsewhere).stdout
+    assert {"made/pools/quickstart.pool", "made/report/assets/page.js"} <= set(zipfile.ZipFile(wheel).namelist())
     assert len(made.load_results(tmp_path / "empty/results/demo").episodes) == 3

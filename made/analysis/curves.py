@@ -6,21 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from made.envs.tally import Tally
-from made.runs.records import Record
-
 BOOTSTRAP_SAMPLES = 2000
 PAPER_EF_CAP = 100.0
 ROUNDING = 1e-9  # mean curves are sums of fractions
-
-
-def replay(record: Record) -> tuple[np.ndarray, Tally]:
-    """The curve, with each D(t) judged on the hull of step t; and the tally at the end."""
-    tally, curve = Tally(record.known.hull, record.header.settings["tolerance"]), [0]
-    for query in record.queries:
-        tally.add(query.submitted, query.energy_per_atom, query.eligible)
-        curve.append(int(tally.discovered.sum()))
-    return np.array(curve), tally
 
 
 def msun(curve: np.ndarray) -> float:
@@ -70,6 +58,18 @@ def acceleration(curve: np.ndarray, baseline: np.ndarray) -> Ratio:
     if own and other:
         return Ratio.exactly(other / own)
     return Ratio(low=budget / own) if own else Ratio(high=other / budget) if other else Ratio()
+
+
+def enhancement_by_step(curve: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """EF after each query; NaN while the baseline has found nothing."""
+    return curve[1:] / np.where(baseline[1:] > 0, baseline[1:], np.nan)
+
+
+def acceleration_by_count(curve: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """AF for k = 1, 2, ... discoveries, as far as both curves reach."""
+    counts = np.arange(1, math.floor(min(curve.max(), baseline.max()) + ROUNDING) + 1) - ROUNDING
+    own, other = (np.searchsorted(np.maximum.accumulate(each), counts) for each in (curve, baseline))
+    return other / own
 
 
 def paper_enhancement(curve: np.ndarray, baseline: np.ndarray) -> tuple[float, str]:

@@ -1,24 +1,29 @@
 """The tables of a run. docs/scoring.md defines the metrics, and docs/records.md the columns."""
 
+import importlib
+import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from made.analysis import curves
-from made.analysis.diversity import diversity, validity
-from made.analysis.loading import load_records
+from made.analysis.intervals import mean_interval
+from made.analysis.loading import Setup, differing_keys, load_records, setups_of
+from made.analysis.scored import PROTOCOLS, TOLERANCES, Scored, rescored
+from made.crystals.datasets import open_dataset
 from made.envs.state import Query
 from made.errors import MadeError, unknown_name
 from made.llm.asking import FALLBACK_NOTE
 from made.oracles.evaluation import Evaluation, Status
-from made.progress import progress
+from made.progress import notice, tracked
 from made.runs.records import Record
+from made.templates.shelves import Source, Structures
 
 DEFAULT_BASELINE = "random"
 CONVENTIONS = ("pooled", "paper")
@@ -26,57 +31,52 @@ KEYS = ["policy", "system", "episode"]
 STATUSES = [str(status) for status in Status]
 COSTS = ["oracle_seconds", "policy_seconds", "surrogate_calls", "surrogate_seconds"]
 LLM_COSTS = ["fallbacks", "llm_calls", "input_tokens", "output_tokens", "llm_cost"]
+AT_TOLERANCES = [f"msun_at_{tolerance:g}" for tolerance in TOLERANCES]
 _ENERGIES = ["energy_per_atom", "formation_energy_per_atom", "e_above_hull", "final_e_above_hull"]
 
 
-class _Replayed(NamedTuple):
-    record: Record
-    curve: np.ndarray
-    distances: np.ndarray  # of each query, on the last hull
-    stable: np.ndarray
+def load_results(
+    *folders: Path | str,
+    baseline: str | None = None,
+    convention: str = "pooled",
+    tolerance: float | None = None,
+    identity: str | None = None,
+    library: Path | str | None = None,
+) -> "Results":
+    """The results in one or more `out` folders. AF and EF are against `baseline`, by default the policy `random`.
 
-    @classmethod
-    def of(cls, record: Record) -> "_Replayed":
-        curve, tally = curves.replay(record)
-        return cls(record, curve, tally.distances, tally.stable)
-
-    @property
-    def key(self) -> dict[str, Any]:
-        return {name: getattr(self.record.header, name) for name in KEYS}
-
-
-def _llm_costs(record: Record) -> dict[str, float]:
-    exchanges = record.exchanges
-    return {
-        "fallbacks": sum(any(note.startswith(FALLBACK_NOTE) for note in cost.notes) for cost in record.costs),
-        "llm_calls": len(exchanges),
-        "input_tokens": sum(exchange.input_tokens for exchange in exchanges),
-        "output_tokens": sum(exchange.output_tokens for exchange in exchanges),
-        "llm_cost": sum(math.nan if exchange.cost is None else exchange.cost for exchange in exchanges),
-    }
-
-
-def load_results(*folders: Path | str, baseline: str | None = None, convention: str = "pooled") -> "Results":
-    """The results in one or more `out` folders. AF and EF are against `baseline`, by default the policy `random`."""
+    `tolerance` and `identity` ('relaxed' or 'submitted') score the same records by other rules.
+    """
     if not folders:
         raise MadeError("Give the `out` folder of at least one run.")
-    if convention not in CONVENTIONS:
-        raise unknown_name("convention", convention, CONVENTIONS)
-    records = load_records(folders)
-    labels = {record.header.policy for record in records}
-    if baseline is not None and baseline not in labels:
+    for kind, value, choices in (("convention", convention, CONVENTIONS), ("identity", identity, PROTOCOLS)):
+        if value is not None and value not in choices:
+            raise unknown_name(kind, value, choices)
+    if tolerance is not None and not 0 <= tolerance < math.inf:
+        raise MadeError(f"tolerance={tolerance} is not valid: give a number of eV/atom from 0 up.")
+    loaded = load_records(folders)
+    labels, setups = {record.header.policy for record in loaded}, setups_of(loaded)
+    if baseline is not None and baseline not in labels | {record.header.policy for record in loaded}:
         raise unknown_name("baseline", baseline, labels)
-    return Results(records, baseline or DEFAULT_BASELINE, convention)
+    for setup in setups:
+        setup.records = [rescored(record, tolerance, identity) for record in tracked("Scoring", setup.records)]
+    templates = Structures(open_dataset(str(library))) if library else None
+    results = Results(setups, baseline or DEFAULT_BASELINE, convention, templates)
+    if len(setups) > 1:
+        notice(results.warnings[0])
+    return results
 
 
 class Results:
     """DataFrames, each computed on first use. Only `queries` and `unfinished` include episodes that were cut short."""
 
-    def __init__(self, records: Sequence[Record], baseline: str, convention: str) -> None:
-        self.baseline, self.convention = baseline, convention
-        self._all = [_Replayed.of(record) for record in records]
-        self._finished = [episode for episode in self._all if episode.record.is_finished]
-        settings = max(records, key=lambda record: len(record.queries)).header.settings
+    def __init__(self, setups: Sequence[Setup], baseline: str, convention: str, templates: Source | None) -> None:
+        self.baseline, self.convention, self.setups = baseline, convention, setups
+        self.scored = [Scored(r, setup.labelled(baseline), templates) for setup in setups for r in setup.records]
+        self.finished = [episode for episode in self.scored if episode.record.is_finished]
+        self._baselines = {episode.key["policy"]: episode.baseline for episode in self.scored}
+        self._setup_labels = {r.header.policy: setup.label for setup in setups for r in setup.records}
+        settings = setups[0].records[0].header.settings
         self.settings = {key: value for key, value in settings.items() if key not in {"policy", "known_content"}}
 
     @cached_property
@@ -87,11 +87,15 @@ class Results:
         rows = [
             episode.key
             | {"step": query.step, "formula": query.formula, **query.scalar_info()}
-            | {"final_e_above_hull": distance, "final_discovery": query.eligible and bool(stable)}
+            | {"final_e_above_hull": distance, "final_discovery": bool(is_found)}
             | {"relaxation_steps": query.evaluation.steps, **vars(cost)}
-            for episode in self._all
-            for query, cost, distance, stable in zip(
-                episode.record.queries, episode.record.costs, episode.distances, episode.stable, strict=True
+            for episode in self.scored
+            for query, cost, distance, is_found in zip(
+                episode.record.queries,
+                episode.record.costs,
+                episode.tally.distances,
+                episode.tally.discovered,
+                strict=True,
             )
         ]
         return pd.DataFrame(rows, columns=None if rows else columns + COSTS[1:]).astype(dict.fromkeys(_ENERGIES, float))
@@ -100,30 +104,36 @@ class Results:
     def episodes(self) -> pd.DataFrame:
         """A row for each finished episode: its scores, its count of each status, and its cost."""
         rows = []
-        for episode in self._finished:
+        for episode in self.finished:
             queries, costs, curve = episode.record.queries, episode.record.costs, episode.curve
             row = episode.key | {"discoveries": curve[-1], "msun": curves.msun(curve), "audc": curves.audc(curve)}
-            row |= self._ratios(episode) | {name: sum(query.status == name for query in queries) for name in STATUSES}
-            row["oracle_seconds"] = sum(query.evaluation.seconds for query in queries)
+            row |= {
+                name: episode.discoveries_at(at) / len(queries)
+                for name, at in zip(AT_TOLERANCES, TOLERANCES, strict=True)
+            }
+            row |= self._ratios(episode) | dict.fromkeys(STATUSES, 0) | Counter(str(query.status) for query in queries)
+            row |= {"budget": len(queries), "oracle_seconds": sum(query.evaluation.seconds for query in queries)}
             row |= {name: sum(getattr(cost, name) for cost in costs) for name in COSTS[1:]}
             rows.append(row | _llm_costs(episode.record))
-        scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note"]
+        scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note", *AT_TOLERANCES, "budget"]
         return pd.DataFrame(rows, columns=KEYS + scores + STATUSES + COSTS + LLM_COSTS)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """D(t) of each finished episode, from step 0."""
-        rows = [(*e.key.values(), step, count) for e in self._finished for step, count in enumerate(e.curve)]
+        rows = [(*e.key.values(), step, count) for e in self.finished for step, count in enumerate(e.curve.tolist())]
         return pd.DataFrame(rows, columns=[*KEYS, "step", "discoveries"])
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each policy, best first: means with standard errors, AF and EF, status counts and mean costs."""
+        """A row for each policy, best first within its set-up: means, their errors, AF and EF, statuses and costs."""
         rows = []
         for policy, episodes in self.episodes.groupby("policy"):
-            row = {"policy": policy, "systems": episodes["system"].nunique(), "episodes": len(episodes)}
+            row = {"policy": policy, "setup": self._setup_labels[policy], "systems": episodes["system"].nunique()}
+            row |= {"episodes": len(episodes), "budget": episodes["budget"].iloc[0]}
             for name in ("discoveries", "msun", "audc"):
                 row |= self._mean(name, episodes[name])
+                row[f"{name}_low"], row[f"{name}_high"] = mean_interval(episodes.set_index("system")[name])
             for name, ratio_of in (("af", curves.acceleration), ("ef", curves.enhancement)):
                 if self.convention == "pooled":
                     row |= self._pooled(name, ratio_of, policy)
@@ -131,53 +141,110 @@ class Results:
                     cases = episodes[f"{name}_note"][lambda notes: notes != ""].value_counts()
                     row |= self._mean(name, episodes[name])
                     row[f"{name}_note"] = ", ".join(f"{case}: {count}" for case, count in cases.items())
-            rows.append(row | episodes[STATUSES].sum().to_dict() | episodes[COSTS + LLM_COSTS].mean().to_dict())
-        table = pd.DataFrame(rows, columns=None if rows else ["policy", "msun"])
-        return table.sort_values("msun", ascending=False, kind="stable", ignore_index=True)
+            means = episodes[AT_TOLERANCES + COSTS + LLM_COSTS].mean(skipna=False)
+            rows.append(row | episodes[STATUSES].sum().to_dict() | means.to_dict())
+        table = pd.DataFrame(rows, columns=None if rows else ["policy", "setup", "msun"])
+        return table.sort_values(["setup", "msun"], ascending=[True, False], kind="stable", ignore_index=True)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """For each pair of policies in one set-up: the mean difference in mSUN over the episodes that both finished."""
+        scores, rows = self.episodes.pivot(index=["system", "episode"], columns="policy", values="msun"), []
+        for first, second in itertools.combinations(self.summary["policy"], 2):
+            gaps = (scores[first] - scores[second]).dropna().droplevel("episode")
+            if self._setup_labels[first] == self._setup_labels[second] and len(gaps):
+                rows.append((first, second, gaps.mean(), *mean_interval(gaps), len(gaps)))
+        return pd.DataFrame(rows, columns=["policy", "other", "difference", "low", "high", "pairs"])
+
+    @cached_property
+    def discoveries(self) -> pd.DataFrame:
+        """A row for each lasting discovery of a finished episode, with how new it is."""
+        rows = []
+        for episode in tracked("Comparing frameworks", self.finished):
+            queries, distances = episode.record.queries, episode.tally.distances
+            for find in episode.finds:
+                at = find["step"] - 1
+                rows.append(episode.key | find | {"formula": queries[at].formula, "e_above_hull": distances[at]})
+        columns = [*KEYS, "step", "formula", "e_above_hull", "space_group", "new_framework", "new_type"]
+        return pd.DataFrame(rows, columns=columns).astype({"space_group": "Int64"})
+
+    @cached_property
+    def newness(self) -> pd.DataFrame:
+        """For each finished episode: its discoveries, and how many have a new framework or a new structure type."""
+        rows = [
+            (
+                *e.key.values(),
+                len(e.finds),
+                *(sum(find[key] for find in e.finds) for key in ("new_framework", "new_type")),
+            )
+            for e in tracked("Comparing frameworks", self.finished)
+        ]
+        return pd.DataFrame(rows, columns=[*KEYS, "discoveries", "new_frameworks", "new_types"])
 
     @cached_property
     def diversity(self) -> pd.DataFrame:
         """For each finished episode, a row each for `all` its results, the `stable` ones and the `discovered` ones."""
-        rows = []
-        with progress("Measuring diversity", len(self._finished)) as update:
-            for done, episode in enumerate(self._finished):
-                queries, is_strict = episode.record.queries, self.settings["protocol"] == "strict"
-                judged = [query.relaxed if is_strict else query.relaxed and query.submitted for query in queries]
-                checks = pd.DataFrame([validity(query.submitted) for query in queries])
-                discovered = episode.stable & [query.eligible for query in queries]
-                subsets = {"all": np.ones(len(queries), bool), "stable": episode.stable, "discovered": discovered}
-                for subset, members in subsets.items():
-                    crystals = [crystal for crystal, member in zip(judged, members, strict=True) if member and crystal]
-                    measures = diversity(crystals, episode.record.known.system) | checks[members].mean().to_dict()
-                    rows.append(episode.key | {"subset": subset} | measures)
-                update(done + 1)
-        return pd.DataFrame(rows, columns=None if rows else [*KEYS, "subset"])
+        rows = [e.key | row for e in tracked("Measuring diversity", self.finished) for row in e.diversity]
+        table = pd.DataFrame(rows, columns=None if rows else [*KEYS, "subset"])
+        return table.astype({name: float for name in table if name.endswith("_valid")})
 
     @cached_property
     def unfinished(self) -> pd.DataFrame:
         """The episodes that are left out of every score, and why, where that is known."""
-        cut_short = (episode for episode in self._all if not episode.record.is_finished)
+        cut_short = (episode for episode in self.scored if not episode.record.is_finished)
         rows = [(*e.key.values(), len(e.record.queries), e.record.failure) for e in cut_short]
         return pd.DataFrame(rows, columns=[*KEYS, "queries", "failure"])
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Reasons not to read the ranking at face value."""
+        found = []
+        if len(self.setups) > 1:
+            keys = ", ".join(differing_keys(self.setups)) or "their known structures"
+            found.append(f"Warning: these runs differ in {keys}. Scores compare only within one set-up.")
+        systems = self.episodes.groupby("policy")["system"].agg(frozenset)
+        if len(systems) and systems.groupby(self._setup_labels).nunique().max() > 1:
+            found.append("Warning: the policies have not finished the same systems, so their means are not comparable.")
+        if len(self.unfinished):
+            counts = ", ".join(
+                f"{count} of {policy}" for policy, count in self.unfinished["policy"].value_counts().items()
+            )
+            found.append(f"Unfinished episodes, not scored: {counts}.")
+        return found
+
+    def figure(self, name: str = "curves") -> Any:
+        """A matplotlib Figure: curves, acceleration, enhancement, ranking, systems, sizes, compute or newness."""
+        return importlib.import_module("made.report.figures").figure(self, name)
+
+    def write_report(self, folder: Path | str, export: Sequence[str] = ()) -> list[Path]:
+        """What `made report` writes."""
+        return importlib.import_module("made.report.files").write_report(self, Path(folder), export)
+
+    def pooled_curves(self, policy: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean curves of a policy and of its baseline, a row for each system that both have, if any."""
+        own, baselines = self._mean_curves[policy], self._mean_curves.get(self._baselines[policy], {})
+        if systems := sorted(own.keys() & baselines.keys()):
+            return np.array([own[system] for system in systems]), np.array([baselines[system] for system in systems])
+        return None
 
     @cached_property
     def _mean_curves(self) -> dict[str, dict[str, np.ndarray]]:
         """By policy, then by system."""
         grouped: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
-        for episode in self._finished:
-            grouped[episode.record.header.policy][episode.record.header.system].append(episode.curve)
+        for episode in self.finished:
+            grouped[episode.key["policy"]][episode.key["system"]].append(episode.curve)
         return {
             policy: {s: np.mean(each, axis=0) for s, each in systems.items()} for policy, systems in grouped.items()
         }
 
-    def _ratios(self, episode: _Replayed) -> dict[str, Any]:
-        baseline = self._mean_curves.get(self.baseline, {}).get(episode.record.header.system)
+    def _ratios(self, episode: Scored) -> dict[str, Any]:
+        baseline = self._mean_curves.get(episode.baseline, {}).get(episode.key["system"])
         if baseline is None:
             af = ef = (math.nan, "no baseline")
         elif self.convention == "pooled":
             ratios = curves.acceleration(episode.curve, baseline), curves.enhancement(episode.curve, baseline)
             af, ef = ((ratio.value, ratio.note) for ratio in ratios)
-        elif episode.record.header.policy == self.baseline:
+        elif episode.key["policy"] == episode.baseline:
             af = ef = (1.0, "")
         else:
             af, ef = (
@@ -190,13 +257,21 @@ class Results:
         return {name: values.mean(), f"{name}_se": values.sem(ddof=int(self.convention != "paper"))}
 
     def _pooled(self, name: str, ratio_of: Any, policy: str) -> dict[str, Any]:
-        own, baselines = self._mean_curves[policy], self._mean_curves.get(self.baseline, {})
         value, low, high, note = math.nan, math.nan, math.nan, "no baseline"
-        if systems := sorted(own.keys() & baselines.keys()):
-            ratio, low, high = curves.pooled(
-                ratio_of, *(np.array([each[s] for s in systems]) for each in (own, baselines))
-            )
+        if pair := self.pooled_curves(policy):
+            ratio, low, high = curves.pooled(ratio_of, *pair)
             value, note = ratio.value, ratio.note
-            if policy == self.baseline and len(systems) > 1:
+            if policy == self._baselines[policy] and len(pair[0]) > 1:
                 low = high = value  # however little it found on some draws, it found as much as itself
         return {name: value, f"{name}_low": low, f"{name}_high": high, f"{name}_note": note}
+
+
+def _llm_costs(record: Record) -> dict[str, float]:
+    exchanges = record.exchanges
+    return {
+        "fallbacks": sum(any(note.startswith(FALLBACK_NOTE) for note in cost.notes) for cost in record.costs),
+        "llm_calls": len(exchanges),
+        "input_tokens": sum(exchange.input_tokens for exchange in exchanges),
+        "output_tokens": sum(exchange.output_tokens for exchange in exchanges),
+        "llm_cost": sum(math.nan if exchange.cost is None else exchange.cost for exchange in exchanges),
+    }

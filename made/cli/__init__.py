@@ -18,7 +18,7 @@ examples:
   made run 'systems=[Al-Cu-Ni]' 'policies=[random,./mine.py:MyPolicy]' budget=20 out=results/try
 
 keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, episodes, seed,
-      workers, launcher, out; and nested ones, such as oracle.fmax, llm.model or policies.NAME.KEY"""
+      workers, launcher, pool, grid, out; and nested ones, such as oracle.fmax, llm.model or policies.NAME.KEY"""
 TRAIN_EXAMPLES = """\
 examples:
   made train maskgxt data=my-structures/ minutes=30 out=results/mine
@@ -49,7 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if argv and not argv[0].startswith("-") and argv[0] not in commands:
             raise unknown_name("command", argv[0], commands)
-        arguments = parser.parse_args(argv)
+        arguments, rest = parser.parse_known_args(argv)  # words may follow an option, which argparse cannot take
+        if rest and (not hasattr(arguments, "words") or any(word.startswith("-") for word in rest)):
+            parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        if rest:
+            arguments.words += rest
         if arguments.command is None:
             parser.print_help()
             return 0
@@ -76,12 +80,27 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     run = command("run", "Run a sweep. The same command again resumes or extends it.", RUN_EXAMPLES)
     run.add_argument("words", nargs="*", metavar="[NAME | FILE.yaml] key=value", help="a sweep, then changes to it")
+    run.add_argument("--dry-run", action="store_true", help="check the sweep and list its episodes, but run nothing")
 
-    report = command("report", "Write the table, the curves and the diversity measures of finished runs.")
+    status = command("status", "Show how far a run has come, and what has failed.")
+    status.add_argument("folder", metavar="DIR", help="the `out` folder of a run")
+
+    report = command("report", "Write a page that compares the policies of one or more runs, and its tables.")
     report.add_argument("folders", nargs="+", metavar="DIR", help="the `out` folder of a run")
     report.add_argument("--baseline", metavar="POLICY", help="what AF and EF compare with (default: random)")
     report.add_argument("--convention", choices=["pooled", "paper"], default="pooled", help="how AF and EF are defined")
     report.add_argument("--out", metavar="DIR", help="where to write (default: report/ in the first DIR)")
+    report.add_argument("--tolerance", type=float, metavar="EV", help="score again at this tolerance, in eV/atom")
+    report.add_argument("--identity", choices=["relaxed", "submitted"], help="judge novelty again on this geometry")
+    report.add_argument("--library", metavar="PATH", help="the templates that a new structure type is absent from")
+    formats = "also write any of parquet, md, tex, svg, pdf, cif, extxyz, with commas between; or all"
+    report.add_argument("--export", metavar="FORMATS", default="", help=formats)
+
+    bring = command("import", "Turn result folders of the MADE authors' code into records.")
+    bring.add_argument("folder", metavar="DIR", help="one of their runs, on one system or several")
+    bring.add_argument("--out", metavar="DIR", required=True, help="a new folder, or one that holds earlier imports")
+    bring.add_argument("--policy", metavar="NAME", help="the label to give it (default: their agent's name)")
+    bring.add_argument("--budget", type=int, help="queries in a whole episode, if their files do not say")
 
     transcript = command("transcript", "Read what a run's language models were asked, and what they said.")
     transcript.add_argument("folder", metavar="DIR", help="the `out` folder of a run, or one record in it")

@@ -4,13 +4,16 @@ from argparse import Namespace
 from pathlib import Path
 
 from made.analysis import load_results
-from made.analysis.report import summary_text, write_report
+from made.report.files import PAGE_FILE, parse_formats, write_report
+from made.report.text import summary_text
 
 
 def main(arguments: Namespace) -> int:
-    results = load_results(*arguments.folders, baseline=arguments.baseline, convention=arguments.convention)
+    formats = parse_formats(arguments.export.split(","))
+    options = {key: getattr(arguments, key) for key in ("baseline", "convention", "tolerance", "identity", "library")}
+    results = load_results(*arguments.folders, **options)
     print(summary_text(results))
     folder = Path(arguments.out or Path(arguments.folders[0], "report")).expanduser()
-    files = write_report(results, folder, with_diversity=True)
-    print(f"Wrote {', '.join(file.name for file in files)} in {folder}.")
+    files = write_report(results, folder, formats)
+    print(f"Open {folder / PAGE_FILE}. {len(files) - 1:,} more files are beside it.")
     return 0

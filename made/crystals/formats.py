@@ -226,7 +226,7 @@ def _json(text: str) -> Iterator[Item]:
 
 def _structures_within(value: Any, name: str) -> Iterator[Item]:
     if isinstance(value, dict) and "sites" in value:
-        yield Item(name, partial(_structure_dict, value))
+        yield Item(name, partial(structure_dict, value))
     elif isinstance(value, dict):
         own = value.get("material_id") or value.get("entry_id") or name
         for key, item in value.items():
@@ -236,7 +236,7 @@ def _structures_within(value: Any, name: str) -> Iterator[Item]:
             yield from _structures_within(item, "")
 
 
-def _structure_dict(value: dict[str, Any]) -> Crystal:
+def structure_dict(value: dict[str, Any]) -> Crystal:
     """Only geometry is handed on: pymatgen would import and build whatever class a stored property names."""
     if "lattice" not in value:
         raise InvalidStructure("it is a molecule, with no lattice")

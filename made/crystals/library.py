@@ -82,7 +82,7 @@ class Library:
     def __len__(self) -> int:
         return len(self._arrays["cells"])
 
-    def __getitem__(self, index: int) -> Listing:
+    def __getitem__(self, index: int | np.integer) -> Listing:
         arrays = self._arrays
         sites, energy = slice(*arrays["starts"][index : index + 2]), float(arrays["energies"][index])
         crystal = Crystal(arrays["numbers"][sites], arrays["cells"][index], arrays["fractions"][sites])

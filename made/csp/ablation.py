@@ -48,7 +48,7 @@ def ablate(family: str, settings: Ablation) -> str:
     runs = {}
     for name in ("full", "ablated"):
         notice(f"Training the {name} model.")
-        runs[name] = train(Training(**shared | changes | {"out": settings.out / name})).history[-1]
+        runs[name] = train(Training.parse(shared | changes | {"out": settings.out / name})).history[-1]
         changes = {"withhold": family, "minutes": None, "steps": runs[name]["check"]["steps"]}
         generator = MaskGxtGenerator(weights=str(settings.out / name), device=settings.device)
         samples = [first for (first,) in methods.of_generator(generator, settings.seed)([[t] for t in targets])]

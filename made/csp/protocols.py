@@ -56,15 +56,15 @@ def cspbench(
     offers = method([[target] * (k if keep_order else max(k, settings.candidates)) for target in targets])
     for target, offer in tracked("Relaxing and matching", list(zip(targets, offers, strict=True))):
         candidates: Sequence[Candidate | None] = (
-            [crystal and ranking.relaxed(crystal, settings) for crystal in offer]
+            [ranking.relaxed(crystal, settings) if crystal else None for crystal in offer]
             if keep_order
             else ranking.ranked([offer], settings, k)
         ) or [None]
         answers = [target.crystal, *(c for c in polymorphs if c.reduced_formula == target.crystal.reduced_formula)]
-        passed = np.array([strict_tests(candidate and candidate.crystal, answers) for candidate in candidates])
+        passed = np.array([strict_tests(each.crystal if each else None, answers) for each in candidates])
         row: dict[str, float] = dict(zip(STRICT_TESTS, passed[0], strict=True))
         if k > 1:
-            row |= {f"{test}, top-{k}": value for test, value in zip(STRICT_TESTS, passed.any(axis=0), strict=True)}
+            row |= {f"{test}, top-{k}": value for test, value in zip(STRICT_TESTS, passed.max(axis=0), strict=True)}
         rows.append(row | _distances(candidates[0], target.crystal, settings) | {"no prediction": not candidates[0]})
     return pd.DataFrame(rows)
 

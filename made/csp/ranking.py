@@ -41,7 +41,8 @@ def ranked(lists: Sequence[Sequence[Crystal | None]], search: Search, top: int) 
         return math.inf if energy is None else energy + search.rank_penalty * math.log(rank), rank
 
     candidates = [(rank, relaxed(c, search)) for each in lists for rank, c in enumerate(each, start=1) if c]
-    seen, best = Catalogue(), []
+    seen = Catalogue()
+    best: list[Candidate] = []
     for _, candidate in sorted(candidates, key=place):
         if len(best) < top and seen.add_if_new(candidate.crystal):
             best.append(candidate)

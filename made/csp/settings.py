@@ -19,7 +19,7 @@ Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(va
 class Search(Settings):
     library: Place | None = None  # of templates; the AFLOW prototypes if none
     weights: Place | None = None  # MaskGXT's; the shipped ones if none
-    candidates: int = Field(5, ge=1, le=MAX_CANDIDATES)  # for each cell formula
+    candidates: int = Field(default=5, ge=1, le=MAX_CANDIDATES)  # for each cell formula
     relax: bool = False
     rank_penalty: NonNegativeFloat = 0.0  # eV/atom, times the logarithm of the generator's own rank
     oracle: Any = "sevennet-0"
@@ -29,7 +29,11 @@ class Search(Settings):
         """A generator. The built-in ones take `library` and `weights` from here unless `spec` has its own."""
         template = {"type": "template", "library": self.library, "own_formula": own_formula}
         maskgxt = {"type": "maskgxt", "weights": self.weights}
-        defaults = {"template": template, "maskgxt": maskgxt, "hybrid": {"generators": [template, maskgxt]}}
+        defaults: dict[str, Any] = {
+            "template": template,
+            "maskgxt": maskgxt,
+            "hybrid": {"generators": [template, maskgxt]},
+        }
         if isinstance(spec, str | dict):
             name, arguments = registry.split("generator", spec)
             spec = defaults.get(name, {}) | {"type": name, **arguments}
@@ -41,7 +45,7 @@ class Search(Settings):
 
 class Prediction(Search):
     generator: Any = "hybrid"
-    n: int = Field(5, ge=1, le=MAX_CANDIDATES)
+    n: int = Field(default=5, ge=1, le=MAX_CANDIDATES)
     max_atoms: PositiveInt | None = None  # if given, multiples of the formula are tried too, up to this size
 
 
@@ -53,8 +57,8 @@ class Evaluation(Search):
     protocol: Literal["mp-20", "cspbench"] = "mp-20"
     generators: Any = None  # maskgxt, unless there are predictions
     predictions: Place | None = None
-    top: int | None = Field(None, ge=1, le=MAX_CANDIDATES)  # the k of top-k: 1 for mp-20 and 5 for cspbench
-    budget: int = Field(2, ge=1, le=MAX_CANDIDATES)  # samples for each formula, in the uniform-budget METRe
+    top: int | None = Field(default=None, ge=1, le=MAX_CANDIDATES)  # the k of top-k: 1 for mp-20 and 5 for cspbench
+    budget: int = Field(default=2, ge=1, le=MAX_CANDIDATES)  # samples for each formula, in the uniform-budget METRe
     polymorphs: Place | None = None  # further right answers, for cspbench
     training: Place | None = None  # what the model learned from, for the overlap
     exclude: Place | None = None  # formulas that were kept out of that

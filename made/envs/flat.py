@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 
-class FlatDiscovery(gymnasium.Wrapper[np.ndarray, np.ndarray, Any, Any], gymnasium.utils.RecordConstructorArgs):
+class FlatDiscovery(gymnasium.Wrapper[np.ndarray, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
     """An action runs from -1 to 1: each slot's species, in equal bins; then the fractions; then the lattice."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
@@ -27,7 +27,7 @@ class FlatDiscovery(gymnasium.Wrapper[np.ndarray, np.ndarray, Any, Any], gymnasi
         observation, reward, terminated, truncated, info = self.env.step(self._structured(action))
         return self._flat(observation), reward, terminated, truncated, info
 
-    def _structured(self, action: np.ndarray) -> dict[str, np.ndarray]:
+    def _structured(self, action: np.ndarray) -> Any:
         """Values out of range are clipped. The wrong shape, or NaN, becomes an invalid query."""
         shares, slots = (np.asarray(action, float).clip(-1, 1) + 1) / 2, len(self._choices)
         if shares.shape != self.action_space.shape or np.isnan(shares).any():

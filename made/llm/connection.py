@@ -139,6 +139,6 @@ def _live_model(settings_json: str, key: str | None) -> Any:
 
 def _arguments(settings: LlmSettings) -> dict[str, Any]:
     """DSPy's cache would give every episode the same first reply, and its retries would be silent."""
-    defaults = {"temperature": settings.temperature, "max_tokens": settings.max_reply_tokens}
-    defaults["model_type"] = "chat" if settings.api_base else "auto"  # type: ignore[assignment]
+    kind = "chat" if settings.api_base else "auto"  # few servers but OpenAI's own have its newer API
+    defaults = {"temperature": settings.temperature, "max_tokens": settings.max_reply_tokens, "model_type": kind}
     return defaults | settings.options | {"cache": False, "num_retries": 0}

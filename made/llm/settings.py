@@ -18,12 +18,12 @@ KEY_VARIABLES = {  # DSPy finds the keys of other providers itself, and a missin
 
 class LlmSettings(Settings):
     # These decide what a policy does, so a run cannot be resumed with others.
-    model: str = Field("openai/gpt-5.1", pattern=r"^\S+$")
+    model: str = Field(default="openai/gpt-5.1", pattern=r"^\S+$")
     temperature: NonNegativeFloat | None = None
     max_reply_tokens: PositiveInt | None = None
     format: Literal["fields", "json"] = "fields"
     options: dict[str, Any] = Field(default_factory=dict)  # further arguments of dspy.LM
-    reply_retries: int = Field(2, ge=0, le=20)
+    reply_retries: int = Field(default=2, ge=0, le=20)
 
     api_base: str | None = None
     key_variable: str | None = None

@@ -112,7 +112,8 @@ def _batches(cells: Sequence[tuple[int, ...]], size: int) -> Iterator[tuple[np.n
 def _group_probabilities(
     network: Network, cells: Sequence[tuple[int, ...]], batch_size: int
 ) -> dict[tuple[int, ...], np.ndarray]:
-    distinct, device, found = list(dict.fromkeys(cells)), next(network.parameters()).device, {}
+    distinct, device = list(dict.fromkeys(cells)), next(network.parameters()).device
+    found: dict[tuple[int, ...], np.ndarray] = {}
     for rows, numbers in _batches(distinct, batch_size):
         blank = np.full(tokens.generated(numbers, True).shape, tokens.MASK)
         states = network(*(as_tensor(array, device) for array in (numbers, blank, np.ones(len(rows)))))

@@ -36,8 +36,8 @@ def loss_parts(network: Network, cells: Cells, settings: Training, rng: np.rando
         masked = counted & (rng.random(counted.shape) < levels[rows, None])
         parts.append((part.numbers, *tokens.encode(part), levels[rows], masked, counted & ~masked))
     totals = np.maximum(np.sum([_counted_tokens(*part[-2:]) for part in parts], axis=0), 1)
-    for part in parts:
-        yield _summed_losses(network, settings, *(as_tensor(array, device) for array in part)) / as_tensor(
+    for arrays in parts:
+        yield _summed_losses(network, settings, *(as_tensor(array, device) for array in arrays)) / as_tensor(
             totals, device
         )
 

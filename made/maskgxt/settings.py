@@ -26,10 +26,10 @@ def locate_weights(weights: str | Path | None) -> Path:
 class Architecture(Settings):
     """All that is needed to rebuild a network and to read its tokens. It is stored with the weights."""
 
-    width: int = Field(768, ge=4, le=MAX_WIDTH, multiple_of=2)
-    layers: int = Field(34, ge=1, le=MAX_LAYERS)
+    width: int = Field(default=768, ge=4, le=MAX_WIDTH, multiple_of=2)
+    layers: int = Field(default=34, ge=1, le=MAX_LAYERS)
     heads: PositiveInt = 12
-    max_atoms: int = Field(20, ge=1, le=MAX_ATOMS)
+    max_atoms: int = Field(default=20, ge=1, le=MAX_ATOMS)
     symmetry_tokens: bool = True
     offsets: bool = True
     slots: bool = True
@@ -48,7 +48,7 @@ class Architecture(Settings):
 class Decoding(Settings):
     greedy: bool = True
     stratified: bool = True
-    steps: int = Field(150, ge=1, le=10_000)
+    steps: int = Field(default=150, ge=1, le=10_000)
     batch_size: PositiveInt = 128
 
 
@@ -73,8 +73,8 @@ class Training(Architecture):
     weight_decay: NonNegativeFloat = 0.05
     warm_up_steps: NonNegativeInt = 0
     batch_size: PositiveInt = 512
-    dropout: float = Field(0.05, ge=0, lt=1)
-    ema: float = Field(0.9999, ge=0, lt=1)
+    dropout: float = Field(default=0.05, ge=0, lt=1)
+    ema: float = Field(default=0.9999, ge=0, lt=1)
 
     minutes: PositiveFloat | None = None  # of training steps, not counting preparation and checks
     epochs: PositiveFloat = 3000

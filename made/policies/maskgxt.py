@@ -37,7 +37,8 @@ class MaskGxtGenerator(Predictor, Decoding):
         return space if state.max_atoms <= limit else space[space.counts.sum(axis=1) <= limit]
 
     def generate(self, state: State, formulas: Sequence[Formula], n: int) -> list[Crystal]:
-        drawn, seen = self.remembered(state, lambda: (Counter(), Catalogue()))
+        drawn: Counter[str] = self.remembered(state, Counter, "drawn")
+        seen = self.remembered(state, Catalogue, "seen")
         wanted, crystals = [(text, formula, n * times) for text, formula, times in tallied(list(formulas))], []
         for _, formula, _ in wanted:
             self.check(formula)

@@ -14,7 +14,12 @@ from made.settings import Settings
 METHODS = {"policy": "propose", "planner": "plan", "generator": "generate", "filter": "reject", "selector": "score"}
 PLURALS = {kind: "policies" if kind == "policy" else f"{kind}s" for kind in METHODS}
 BUILT_IN = {
-    "policy": {"pipeline": "pipeline:Pipeline", "react": "llm.orchestrator:Orchestrator"},
+    "policy": {
+        "pipeline": "pipeline:Pipeline",
+        "react": "llm.orchestrator:Orchestrator",
+        "doping": "probes:Doping",
+        "distortion": "probes:Distortion",
+    },
     "planner": {
         "all": "planners:AllFormulas",
         "random": "planners:RandomPlanner",

@@ -58,7 +58,7 @@ class StoredOracle(Oracle):
         """Refuse settings that name another model or relaxation. Nothing is loaded."""
         wanted = spec.settings if isinstance(spec, Oracle) else parse_settings(spec)
         ignored = POTENTIAL_KEYS - {"model", "calculator", "arguments"}
-        if changes := list(differences(*(each.model_dump(exclude=ignored) for each in (self.settings, wanted)))):
+        if changes := list(differences(self.settings.model_dump(exclude=ignored), wanted.model_dump(exclude=ignored))):
             raise MadeError(
                 f"The pool {self._path} was made with the {self._role} {self.name}, and {user} asks for another "
                 f"({'; '.join(changes[:3])}). Use the pool's own, or make a new pool."

@@ -123,7 +123,7 @@ class MaskedEnv(gymnasium.Env[Observation, Any]):
     def _declare_spaces(self, actions: int, columns: Sequence[str]) -> None:
         self.columns = tuple(columns)
         self.action_space = spaces.Discrete(actions)
-        self.observation_space = spaces.Dict(
+        self.observation_space: Any = spaces.Dict(
             episode=spaces.Box(-1.0, 1.0, (len(features.EPISODE_COLUMNS),)),
             actions=spaces.Box(-1.0, 1.0, (actions, len(columns))),
         )

@@ -11,7 +11,6 @@ from made.crystals.systems import System
 from made.envs import features
 from made.envs.episode import Episode
 from made.errors import MadeError
-from made.policies import registry
 from made.policies.on_pool import selector_on_pool
 from made.policies.pipeline import NoCandidate, Pipeline, narrowed, scores_of
 from made.rl.base import MaskedEnv, NotAllowed
@@ -34,7 +33,7 @@ class CompositionEnv(MaskedEnv):
             raise MadeError("A pool brings its own candidates. Remove `generator`, or `pool`.")
         selector = selector_on_pool(selector, self.pool) if self.pool else selector
         parts = {"generator": generator or "template", "selector": selector}
-        self._pipeline: Pipeline = registry.load(parts | {"candidates_per_formula": candidates_per_formula})
+        self._pipeline = Pipeline.parse(parts | {"candidates_per_formula": candidates_per_formula})
         self._counts = every_formula(self.systems[0], self.rules.max_atoms).counts
         self._float_counts = self._counts.astype(float)
         self._starts: dict[System, tuple[features.Table, dict[int, list[Crystal]]]] = {}

@@ -34,14 +34,14 @@ class Training(Rules):
 
     steps: PositiveInt = 100_000
     minutes: PositiveFloat | None = None
-    envs: int = Field(16, ge=1, le=1024)
-    rollout_steps: int = Field(128, ge=2, le=100_000)  # of each environment, between updates
-    batch_size: int = Field(256, ge=2)
+    envs: int = Field(default=16, ge=1, le=1024)
+    rollout_steps: int = Field(default=128, ge=2, le=100_000)  # of each environment, between updates
+    batch_size: int = Field(default=256, ge=2)
     epochs: PositiveInt = 4
     learning_rate: PositiveFloat = 1e-3
-    discount: float = Field(0.5, ge=0, le=1)  # most of a query's worth is known at once
+    discount: float = Field(default=0.5, ge=0, le=1)  # most of a query's worth is known at once
     entropy: NonNegativeFloat = 0.01
-    width: int = Field(64, ge=1, le=4096)
+    width: int = Field(default=64, ge=1, le=4096)
     seed: NonNegativeInt = 0
     out: Path = Path("results/agent")
 

@@ -50,7 +50,8 @@ def ranked(source: Source, formula: Formula, n: int, own_formula: bool = True) -
     The cost of each is that of all its voters together, so a structure that many similar compounds have comes first.
     """
     leaders: list[Substitution] = []
-    profiles, votes = [], []
+    profiles: list[np.ndarray] = []
+    votes: list[float] = []
     for count, candidate in enumerate(cheapest(source, formula, own_formula)):
         if count >= VOTERS and (len(leaders) >= n or count >= VOTERS * n):
             break

@@ -26,6 +26,11 @@ class Template:
     crystal: Crystal
     site_groups: np.ndarray  # each site's group, numbered by rising size; one element fills a group
 
+    @property
+    def elements(self) -> np.ndarray:
+        """The atomic number that each group has now."""
+        return self.crystal.numbers[np.unique(self.site_groups, return_index=True)[1]]
+
 
 class Shelf(NamedTuple):
     elements: np.ndarray  # (templates, groups): the atomic number that each group has now
@@ -47,7 +52,7 @@ class Prototypes:
 
     def shelf(self, sizes: Sizes) -> Shelf:
         templates = _prototype_templates().get(sizes, [])
-        numbers = [one.crystal.numbers[np.unique(one.site_groups, return_index=True)[1]] for one in templates]
+        numbers = [template.elements for template in templates]
         return Shelf(np.array(numbers, int).reshape(-1, len(sizes)), templates.__getitem__)
 
 
@@ -77,13 +82,13 @@ class Structures:
         if len(crystal) != atoms:
             crystal = symmetry.primitive(crystal)
         return (
-            _template(label, crystal, np.unique(crystal.numbers, return_inverse=True)[1])
+            template_of(label, crystal, np.unique(crystal.numbers, return_inverse=True)[1])
             if len(crystal) == atoms
             else None
         )
 
 
-def _template(label: str, crystal: Crystal, groups: np.ndarray) -> Template:
+def template_of(label: str, crystal: Crystal, groups: np.ndarray) -> Template:
     return Template(label, crystal, np.argsort(np.argsort(np.bincount(groups), kind="stable"))[groups])
 
 
@@ -93,7 +98,7 @@ def _prototype_templates() -> dict[Sizes, list[Template]]:
     for prototype in aflow_prototypes():
         for groups in _groupings(prototype.site_kinds, symmetry.orbits(prototype.crystal)):
             templates[tuple(sorted(np.bincount(groups).tolist()))].append(
-                _template(prototype.label, prototype.crystal, groups)
+                template_of(prototype.label, prototype.crystal, groups)
             )
     return dict(templates)
 

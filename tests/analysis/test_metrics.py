@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from made.analysis import curves
-from made.analysis.diversity import average_minimum_distances, diversity, validity
 from made.crystals.crystal import Crystal
+from made.measures.diversity import average_minimum_distances, diversity, validity
 
 FAST, SLOW, NOTHING = np.array([0, 1, 2, 3, 4]), np.array([0, 0, 1, 1, 2]), np.zeros(5)
 

@@ -114,11 +114,12 @@ def test_a_run_with_nothing_finished_still_reports(copy):
     assert main(["report", str(copy)]) == 0 and made.load_results(copy).episodes.empty
 
 
-def test_runs_are_combined_only_if_they_are_comparable(copy):
+def test_runs_are_ranked_together_only_if_they_are_comparable(copy):
     assert "random (copy)" in set(made.load_results(STORED, copy).summary["policy"])
     edit_headers(copy, lambda header: header["settings"].update(protocol="paper"))
-    with pytest.raises(made.MadeError, match="protocol from strict to paper"):
-        made.load_results(STORED, copy)
+    results = made.load_results(STORED, copy)
+    assert "differ in protocol" in results.warnings[0] and len(results.comparisons) == 2
+    assert results.summary["policy"].tolist()[::2] == ["Scripted (protocol=paper)", "Scripted (protocol=strict)"]
 
 
 def test_damaged_and_newer_records_are_named(copy):

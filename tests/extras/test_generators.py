@@ -1,19 +1,22 @@
-"""PyXtal, and Chemeleon with a small model of random weights, on the real packages."""
+"""PyXtal, matminer, and Chemeleon with a small model of random weights, on the real packages."""
 
 import tarfile
 
+import numpy as np
 import pytest
 import spglib
-from helpers import QUICK, Stub, made_command, started
+from helpers import QUICK, Stub, b2, l12, made_command, started
 
 import made
 from made import MadeError, policies
 from made.crystals import symmetry
+from made.crystals.crystal import Crystal
 from made.crystals.formulas import formula_space
+from made.csp import distances
 from made.policies import chemeleon
 from made.policies.registry import build
 
-for package in ("pyxtal", "chemeleon_dng"):
+for package in ("pyxtal", "chemeleon_dng", "matminer"):
     pytest.importorskip(package, reason="needs the extras; run `make test-extras`")
 import torch  # noqa: E402
 
@@ -118,3 +121,14 @@ policies:
     made_command("run", "sweep.yaml", *QUICK, "workers=2", cwd=tmp_path)
     episodes = made.load_results(tmp_path / "results/sweep").episodes.set_index("policy")
     assert len(episodes) == 4 and episodes.loc["symmetric", "ok"] == 3 and not episodes["invalid"].any()
+
+
+def test_the_fingerprint_distance_is_matminers():
+    from matminer.featurizers.structure import SiteStatsFingerprint
+
+    statistics = ("mean", "std_dev", "minimum", "maximum")
+    whole = SiteStatsFingerprint(distances._featuriser(), stats=statistics)
+    first, second = Crystal.of(l12()), Crystal.of(b2())
+    expected = np.linalg.norm(np.subtract(whole.featurize(first.structure), whole.featurize(second.structure)))
+    assert distances.fingerprint_distance(first, second) == pytest.approx(expected) and expected > 1
+    assert distances.fingerprint_distance(second, Crystal.of(b2(a=3.2) * 2)) == pytest.approx(0, abs=1e-6)

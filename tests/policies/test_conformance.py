@@ -10,7 +10,7 @@ from helpers import ROOT, b2, l12
 from made import MadeError, catalog, policies
 from made.policies import registry
 
-NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react"}  # checked in tests/extras and tests/llm
+NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react", "agent", "replay"}  # checked in tests/extras, llm and rl
 ARGUMENTS = {
     "pool": {"scope": "formula"},
     "weighted": {"selectors": ["surrogate", "diversity"]},
@@ -29,7 +29,7 @@ def test_built_in_components(kind, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in catalog.names("policy") if not re.search("chemeleon|llm|orch", name)]
+    "name", [name for name in catalog.names("policy") if not re.search("chemeleon|llm|orch|probe", name)]
 )
 def test_named_policies(name):
     policies.check_policy({"type": name, "generator": {"size": 12}})

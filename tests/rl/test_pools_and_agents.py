@@ -126,6 +126,7 @@ def test_training_resumes_to_the_same_agent(pool, agents, tmp_path, capsys):
 
 
 def test_agents_pass_the_public_checks_on_another_system_size(agents):
+    policies.check_generator({"type": "replay", "path": "quickstart"}, system="Sm-Y-Zr")
     policies.check_planner({"type": "agent", "path": str(agents / "composition")})
     policies.check_selector({"type": "agent", "path": str(agents / "selection")})
 

@@ -88,7 +88,7 @@ class Generate(Action):
 
     formulas: Annotated[Words, Field(max_length=8)]
     generator: str | None = None
-    count: int = Field(10, ge=1, le=32)
+    count: int = Field(default=10, ge=1, le=32)
 
     def apply(self, bench: Workbench) -> str:
         name = _chosen("generator", self.generator, bench.generators)
@@ -141,7 +141,7 @@ class ListFormulas(Action):
     """{"k": 10, "order": "top" | "bottom" | "random" | "count", "selector": name}
     Lists the buffer's reduced formulas, with their counts and best scores."""
 
-    k: int = Field(10, ge=1)
+    k: int = Field(default=10, ge=1)
     order: Literal["top", "bottom", "random", "count"] = "top"
     selector: str | None = None
 
@@ -162,7 +162,7 @@ class QueryStructures(Action):
     Lists candidates with their numbers; `details` adds cells and sites."""
 
     formula: str | None = None
-    k: int = Field(5, ge=1)
+    k: int = Field(default=5, ge=1)
     order: Literal["top", "bottom", "random", "all"] = "top"
     selector: str | None = None
     details: bool = False

@@ -39,9 +39,9 @@ class Orchestrator(LlmComponent):
     generators: Annotated[Generators, Field(min_length=1)] = ("maskgxt", "template", "random")
     selectors: Annotated[Selectors, Field(min_length=1)] = ("surrogate", "diversity", "random")
     filters: Filters = ("min-distance", "smact", "unique")
-    max_actions: int = Field(10, ge=1, le=100)
-    history: int = Field(20, ge=0, le=200)
-    buffer_size: int = Field(1024, ge=1, le=100_000)
+    max_actions: int = Field(default=10, ge=1, le=100)
+    history: int = Field(default=20, ge=0, le=200)
+    buffer_size: int = Field(default=1024, ge=1, le=100_000)
     instructions: str = INSTRUCTIONS
 
     def propose(self, state: State) -> Structure:

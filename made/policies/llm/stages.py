@@ -29,8 +29,8 @@ MOST_FORMULAS_READ = 64
 class LlmPlanner(LlmComponent):
     """A language model names the formulas. Needs the llm extra."""
 
-    formulas: int = Field(1, ge=1, le=MOST_FORMULAS_READ)
-    entries: int = Field(20, ge=0, le=200)
+    formulas: int = Field(default=1, ge=1, le=MOST_FORMULAS_READ)
+    entries: int = Field(default=20, ge=0, le=200)
     instructions: str = PLANNER_INSTRUCTIONS
 
     def plan(self, state: State, space: FormulaSpace) -> list[Formula]:
@@ -50,8 +50,8 @@ class LlmPlanner(LlmComponent):
 class LlmSelector(LlmComponent):
     """A language model picks one of a sample of the candidates, which scores 1. Needs the llm extra."""
 
-    shown: int = Field(50, ge=2, le=200)
-    entries: int = Field(20, ge=0, le=200)
+    shown: int = Field(default=50, ge=2, le=200)
+    entries: int = Field(default=20, ge=0, le=200)
     instructions: str = SELECTOR_INSTRUCTIONS
 
     def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:

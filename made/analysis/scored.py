@@ -1,0 +1,70 @@
+"""One episode, played again from its record without the oracle."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from made.envs.episode import Episode
+from made.envs.tally import Tally
+from made.hull import is_stable
+from made.measures import episode as measures
+from made.runs.records import Record
+from made.templates.shelves import Prototypes, Source
+
+TOLERANCES = (0.1, 0.01, 0.0)  # eV/atom; shown side by side
+PROTOCOLS = {"relaxed": "strict", "submitted": "paper"}  # whose rule of identity
+
+
+class Scored:
+    def __init__(self, record: Record, baseline: str, templates: Source | None) -> None:
+        self.record, self.baseline, self._templates = record, baseline, templates
+        self.key = {name: getattr(record.header, name) for name in ("policy", "system", "episode")}
+        self.tally, curve = Tally(record.known.hull, record.header.settings["tolerance"]), [0]
+        for query in record.queries:
+            self.tally.add(query.submitted, query.energy_per_atom, query.eligible)
+            curve.append(self.tally.discoveries)
+        self.curve = np.array(curve)  # each D(t) is judged on the hull of step t
+
+    def discoveries_at(self, tolerance: float) -> int:
+        eligible = np.array([query.eligible for query in self.record.queries], bool)
+        return int((eligible & is_stable(self.tally.distances, tolerance)).sum())
+
+    @cached_property
+    def finds(self) -> list[dict[str, Any]]:
+        """The discoveries that last to the end, and how new each is."""
+        record, discovered = self.record, self.tally.discovered
+        stored = {} if self._templates else {find["step"]: find for find in (record.measures or {}).get("finds", ())}
+        lasting = [query for query, is_found in zip(record.queries, discovered, strict=True) if is_found]
+        missing = [query for query in lasting if query.step not in stored]
+        stored |= {
+            find["step"]: find for find in measures.finds(record.known, missing, self._templates or Prototypes())
+        }
+        return [stored[query.step] for query in lasting if query.step in stored]
+
+    @property
+    def diversity(self) -> Sequence[dict[str, Any]]:
+        record = self.record
+        return (record.measures or {}).get("diversity") or measures.diversity_rows(
+            record.known, record.queries, self.tally, record.header.settings["protocol"]
+        )
+
+
+def rescored(record: Record, tolerance: float | None, identity: str | None) -> Record:
+    """The same answers of the oracle, judged by other rules. The known set stays the run's."""
+    before = record.header.settings
+    rules = {"tolerance": before["tolerance"] if tolerance is None else tolerance}
+    rules["protocol"] = PROTOCOLS[identity] if identity else before["protocol"]
+    if rules.items() <= before.items():
+        return record
+    header = dataclasses.replace(record.header, settings=before | rules)
+    episode = Episode(record.known, header.rules, 0, 0)
+    for query in record.queries:
+        if rules["protocol"] == before["protocol"] or query.energy_per_atom is None:
+            episode.apply(query)
+        else:
+            episode.submit(query.submitted, lambda _, answer=query.evaluation: answer)  # type: ignore[misc]
+    kept = {"finds": (record.measures or {}).get("finds", [])}  # they do not depend on the rules
+    return dataclasses.replace(record, header=header, queries=episode.queries, measures=kept)

@@ -1,0 +1,51 @@
+"""All the measures of one episode, as plain JSON values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from made.crystals import symmetry
+from made.envs.state import Query
+from made.envs.tally import Tally
+from made.known.known_set import KnownSet
+from made.measures import newness
+from made.measures.diversity import diversity, validity
+from made.templates.shelves import Prototypes, Source
+
+SYMPREC = 0.1  # Å; a relaxation stops short of exact symmetry
+
+
+def of_episode(known: KnownSet, queries: Sequence[Query], tally: Tally, protocol: str) -> dict[str, Any]:
+    return {"finds": finds(known, queries, Prototypes()), "diversity": diversity_rows(known, queries, tally, protocol)}
+
+
+def finds(known: KnownSet, queries: Sequence[Query], templates: Source) -> list[dict[str, Any]]:
+    """For each query that was a discovery at its own step. The hull only sinks, so no other can ever be one."""
+    return [
+        {
+            "step": query.step,
+            "new_framework": newness.is_new_framework(query.relaxed, known.geometries),
+            "new_type": newness.is_new_type(query.relaxed, templates),
+            "space_group": symmetry.space_group(query.relaxed, SYMPREC),
+        }
+        for query in queries
+        if query.discovery and query.relaxed
+    ]
+
+
+def diversity_rows(known: KnownSet, queries: Sequence[Query], tally: Tally, protocol: str) -> list[dict[str, Any]]:
+    judged = [query.relaxed if protocol == "strict" else query.relaxed and query.submitted for query in queries]
+    checks, rows = [validity(query.submitted) for query in queries], []
+    for subset, members in {
+        "all": np.ones(len(queries), bool),
+        "stable": tally.stable,
+        "discovered": tally.discovered,
+    }.items():
+        chosen = np.flatnonzero(members)
+        shares = {
+            name: float(np.mean([checks[i][name] for i in chosen])) if len(chosen) else None for name in checks[0]
+        }
+        crystals = [crystal for index in chosen if (crystal := judged[index])]
+        rows.append({"subset": subset} | diversity(crystals, known.system) | shares)
+    return rows

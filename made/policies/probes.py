@@ -1,0 +1,52 @@
+"""Policies that game the score, to show what it is worth."""
+
+import numpy as np
+from ase import Atoms
+from ase.data import atomic_numbers
+from pydantic import NonNegativeFloat
+
+from made.envs.state import State
+from made.errors import MadeError
+from made.policies.component import Component
+
+HOSTS = 12  # the known crystals nearest to the hull
+
+
+class Doping(Component):
+    """Swaps one atom in a supercell of a known crystal, which costs little energy for each atom."""
+
+    def propose(self, state: State) -> Atoms:
+        atoms = _host(state)
+        atoms = atoms.repeat(_repeats(state.max_atoms // len(atoms), state.rng))
+        site = state.rng.integers(len(atoms))
+        others = [atomic_numbers[symbol] for symbol in state.elements if atomic_numbers[symbol] != atoms.numbers[site]]
+        atoms.numbers[site] = state.rng.choice(others)
+        return atoms
+
+
+class Distortion(Component):
+    """Strains and rattles a known crystal, far enough to fool a matcher and not far enough to relax elsewhere."""
+
+    strain: NonNegativeFloat = 0.15
+    rattle: NonNegativeFloat = 0.1  # Å
+
+    def propose(self, state: State) -> Atoms:
+        atoms, strain = _host(state), state.rng.uniform(-self.strain, self.strain, (3, 3))
+        atoms.set_cell(atoms.cell[:] @ (np.eye(3) + (strain + strain.T) / 2), scale_atoms=True)
+        atoms.positions += state.rng.normal(0, self.rattle, atoms.positions.shape)
+        return atoms
+
+
+def _host(state: State) -> Atoms:
+    order = np.argsort(state.hull.distances[: len(state.known)], kind="stable")
+    hosts = [state.known[index].crystal for index in order if len(state.known[index].crystal) <= state.max_atoms]
+    if not hosts:
+        raise MadeError(f"No known crystal has {state.max_atoms} atoms or fewer. Raise max_atoms.")
+    return hosts[state.rng.integers(min(HOSTS, len(hosts)))].atoms
+
+
+def _repeats(most: int, rng: np.random.Generator) -> tuple[int, int, int]:
+    """A supercell of more than half the size allowed."""
+    sizes = range(1, min(most, 5) + 1)
+    shapes = [(a, b, c) for a in sizes for b in sizes for c in sizes if most / 2 < a * b * c <= most]
+    return shapes[rng.integers(len(shapes))] if shapes else (5, 5, 5)

@@ -1,0 +1,1 @@
+"""Results as text, figures, files and one self-contained page."""

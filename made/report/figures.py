@@ -1,0 +1,199 @@
+"""The report's figures. The page, the exports and `Results.figure` all come from here."""
+
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from made.analysis import Results, curves
+from made.analysis.intervals import mean_interval
+from made.errors import unknown_name
+
+# Okabe and Ito's colours and two more, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7A4FA3", "#8C6D31", "#555555")
+LINE_STYLES = ("-", "--", ":", "-.")  # for each round of the colours
+STYLE: Any = {
+    "text.parse_math": False,  # a policy's name is text, dollar signs and all
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "font.size": 9,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "made",
+}
+WIDTH_INCHES, MOST_SYSTEMS = 5.6, 60
+
+
+def figure(results: Results, name: str) -> Figure:
+    if name not in FIGURES:
+        raise unknown_name("figure", name, FIGURES)
+    with rc_context(STYLE):
+        drawing = Figure(figsize=(WIDTH_INCHES, 3.9), dpi=150, layout="constrained")
+        if len(results.summary):
+            FIGURES[name](results, drawing.add_subplot())
+        if len(results.setups) > 1:
+            drawing.suptitle("These runs differ in set-up: compare only within one.", color="#B3261E", size=9)
+    return drawing
+
+
+def rendered(drawing: Figure, kind: str) -> bytes:
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+    with rc_context(STYLE):
+        drawing.savefig(file := io.BytesIO(), format=kind, metadata=undated)
+    return file.getvalue()
+
+
+def _curves(results: Results, axes: Any) -> None:
+    for policy, style in _styles(results).items():
+        steps = results.curves[results.curves["policy"] == policy].groupby("step")["discoveries"]
+        mean, error = steps.mean(), steps.sem().fillna(0)
+        axes.plot(mean.index, mean, **style)
+        axes.fill_between(mean.index, mean - error, mean + error, color=style["color"], alpha=0.18, linewidth=0)
+    axes.set(xlabel="Oracle queries", ylabel="Discoveries", xmargin=0, ylim=(0, max(1, axes.get_ylim()[1])))
+    _whole_ticks(axes.xaxis, axes.yaxis)
+    _legend(results, axes)
+
+
+def _acceleration(results: Results, axes: Any) -> None:
+    _against_baseline(results, axes, curves.acceleration_by_count)
+    axes.set(xlabel="Discoveries, k", ylabel="Acceleration factor")
+
+
+def _enhancement(results: Results, axes: Any) -> None:
+    _against_baseline(results, axes, curves.enhancement_by_step)
+    axes.set(xlabel="Oracle queries, t", ylabel="Enhancement factor")
+
+
+def _against_baseline(results: Results, axes: Any, ratios_of: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
+    is_empty = True
+    for policy, style in _styles(results).items():
+        pair = results.pooled_curves(policy)
+        ratios = ratios_of(*(each.mean(axis=0) for each in pair)) if pair else np.empty(0)
+        axes.plot(1 + np.arange(len(ratios)), ratios, marker="o" if len(ratios) <= 12 else "", markersize=3, **style)
+        is_empty &= not np.isfinite(ratios).any()
+    if is_empty:
+        axes.text(0.5, 0.5, "The baseline is missing, or found too little.", ha="center", transform=axes.transAxes)
+    axes.set_ylim(bottom=0)
+    _whole_ticks(axes.xaxis)
+    _legend(results, axes)
+
+
+def _ranking(results: Results, axes: Any) -> None:
+    rows = _policy_rows(results, axes)
+    for place, row, style in zip(rows, results.summary.to_dict("records"), _styles(results).values(), strict=True):
+        axes.plot([row["msun_low"], row["msun_high"]], [place] * 2, color=style["color"], linewidth=2)
+        axes.plot(row["msun"], place, "o", color=style["color"], clip_on=False)
+    axes.set(xlabel="mSUN, with its 95% interval", xlim=(0, None))
+
+
+def _newness(results: Results, axes: Any) -> None:
+    means, rows = results.newness.groupby("policy").mean(numeric_only=True), _policy_rows(results, axes)
+    kinds = {"discoveries": "all", "new_types": "new structure type", "new_frameworks": "new framework"}
+    for shift, (column, label), colour in zip(
+        (-0.26, 0, 0.26), kinds.items(), ("#C4CAD1", "#56B4E9", "#0B4F7A"), strict=True
+    ):
+        axes.barh(rows + shift, means[column][results.summary["policy"]], 0.26, color=colour, label=label)
+    axes.set(xlabel="Discoveries an episode")
+    axes.figure.legend(loc="outside lower center", ncols=3)
+
+
+def _systems(results: Results, axes: Any) -> None:
+    means = results.episodes.pivot_table("msun", "system", "policy")[results.summary["policy"]]
+    means = means.loc[sorted(means.index, key=lambda system: (system.count("-"), system))[:MOST_SYSTEMS]]
+    axes.figure.set_figheight(max(3.9, 1.2 + 0.17 * len(means)))
+    for policy, style in _styles(results).items():
+        axes.plot(means[policy], np.arange(len(means)), "o", color=style["color"], markersize=4.5, clip_on=False)
+    axes.set_yticks(range(len(means)), means.index)
+    axes.set(xlabel="mSUN", xlim=(0, None), ylim=(len(means) - 0.5, -0.5))
+    axes.grid(axis="y", color="0.92")
+    _legend(results, axes)
+
+
+def _sizes(results: Results, axes: Any) -> None:
+    episodes, styles = results.episodes.set_index("system"), _styles(results)
+    for place, (policy, style) in enumerate(styles.items()):
+        groups = episodes["msun"][episodes["policy"] == policy].groupby(lambda system: system.count("-") + 1)
+        means, shift = groups.mean(), 0.3 * ((place + 0.5) / len(styles) - 0.5)
+        axes.plot(means.index + shift, means, marker="o", markersize=4, **style)
+        axes.vlines(
+            means.index + shift,
+            *zip(*(mean_interval(group) for _, group in groups), strict=True),
+            color=style["color"],
+            alpha=0.5,
+        )
+    sizes = sorted({system.count("-") + 1 for system in episodes.index})
+    axes.set(
+        xlabel="Elements in the system",
+        ylabel="mSUN",
+        xticks=sizes,
+        xlim=(sizes[0] - 0.5, sizes[-1] + 0.5),
+        ylim=(0, None),
+    )
+    _legend(results, axes)
+
+
+def _compute(results: Results, axes: Any) -> None:
+    for row, style in zip(results.summary.to_dict("records"), _styles(results).values(), strict=True):
+        seconds = compute_seconds(row) or math.nan
+        axes.plot(seconds, row["msun"], "o", color=style["color"])
+        axes.vlines(seconds, row["msun_low"], row["msun_high"], color=style["color"], alpha=0.5)
+    if any(map(compute_seconds, results.summary.to_dict("records"))):
+        axes.set_xscale("log")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+    axes.set(xlabel="Seconds of compute an episode", ylabel="mSUN", ylim=(0, None))
+    _legend(results, axes)
+
+
+def compute_seconds(row: dict[str, Any]) -> float:
+    """A warm cache shortens the policy's wall time, so the surrogate's full cost is a floor under it."""
+    return row["oracle_seconds"] + max(row["policy_seconds"], row["surrogate_seconds"])
+
+
+def _styles(results: Results) -> dict[str, dict[str, str]]:
+    return {
+        policy: {"color": COLOURS[rank % len(COLOURS)], "linestyle": LINE_STYLES[rank // len(COLOURS) % 4]}
+        for rank, policy in enumerate(results.summary["policy"])
+    }
+
+
+def _policy_rows(results: Results, axes: Any) -> np.ndarray:
+    rows = np.arange(len(results.summary))
+    axes.figure.set_figheight(max(2.2, 1.2 + 0.34 * len(rows)))
+    axes.set_yticks(rows, _names(results))
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    return rows
+
+
+def _legend(results: Results, axes: Any) -> None:
+    """Handles are given outright, as matplotlib hides a label that starts with an underscore."""
+    names = _names(results)
+    columns = max(1, min(3, 70 // (8 + max(map(len, names)))))
+    axes.figure.set_figheight(axes.figure.get_figheight() - 0.3 + 0.18 * math.ceil(len(names) / columns))
+    axes.figure.legend(axes.lines, names, loc="outside lower center", ncols=columns)
+
+
+def _names(results: Results) -> list[str]:
+    return [name if len(name) <= 50 else f"{name[:24]}…{name[-25:]}" for name in results.summary["policy"]]
+
+
+def _whole_ticks(*each_axis: Any) -> None:
+    for axis in each_axis:
+        axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+
+
+FIGURES: dict[str, Callable[[Results, Any], None]] = {
+    "ranking": _ranking,
+    "newness": _newness,
+    "curves": _curves,
+    "acceleration": _acceleration,
+    "enhancement": _enhancement,
+    "systems": _systems,
+    "sizes": _sizes,
+    "compute": _compute,
+}

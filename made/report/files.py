@@ -1,0 +1,72 @@
+"""Everything that `made report` writes."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import ase.io
+from ase import Atoms
+
+from made import optional
+from made.analysis import Results
+from made.errors import unknown_name
+from made.progress import tracked
+from made.report import figures, tables
+from made.report.page import page
+from made.report.text import QUICK_TABLES, write_summary
+from made.runs.records import policy_folder
+from made.storage import write_files
+from made.tables import as_csv
+
+PAGE_FILE = "index.html"
+FORMATS = ("parquet", "md", "tex", "svg", "pdf", "cif", "extxyz")
+FULL_TABLES = ("comparisons", "newness", "discoveries", "diversity", "queries")
+
+
+def parse_formats(names: Iterable[str]) -> set[str]:
+    formats = {name.strip().lower() for name in names} - {"", "csv"}
+    formats = set(FORMATS) if "all" in formats else formats
+    for name in formats - set(FORMATS):
+        raise unknown_name("format", name, [*FORMATS, "all"])
+    optional.raise_if_any(optional.missing("parquet", "Parquet") if "parquet" in formats else [])
+    return formats
+
+
+def write_report(results: Results, folder: Path, export: Iterable[str] = ()) -> list[Path]:
+    formats = parse_formats([export] if isinstance(export, str) else export)
+    drawings, cells = {name: figures.figure(results, name) for name in figures.FIGURES}, tables.tables(results)
+    svgs = {name: figures.rendered(drawing, "svg") for name, drawing in drawings.items()}
+    files = {PAGE_FILE: page(results, cells, svgs).encode(errors="replace")}
+    frames = {name: getattr(results, name) for name in (*QUICK_TABLES, *FULL_TABLES)}
+    if "notes" in frames["queries"]:
+        frames["queries"] = frames["queries"].assign(notes=frames["queries"]["notes"].map(json.dumps))
+    files |= {f"{name}.csv": as_csv(frames[name]) for name in FULL_TABLES}
+    if "parquet" in formats:
+        files |= {f"{name}.parquet": frame.to_parquet(index=False) for name, frame in frames.items()}
+    for kind, write in {"md": tables.as_markdown, "tex": tables.as_latex}.items():
+        if kind in formats:
+            files |= {f"{name}.{kind}": write(table, results.warnings).encode() for name, table in cells.items()}
+    for kind in formats & {"svg", "pdf"}:
+        files |= {f"{name}.{kind}": figures.rendered(drawing, kind) for name, drawing in drawings.items()}
+    if "extxyz" in formats:
+        ase.io.write(text := io.StringIO(), [atoms for _, atoms in _discoveries(results)], format="extxyz")
+        files["discoveries.extxyz"] = text.getvalue().encode()
+    written = write_summary(results, folder) + write_files(folder, files)
+    for name, atoms in _discoveries(results) if "cif" in formats else ():
+        ase.io.write(data := io.BytesIO(), atoms, format="cif")
+        written += write_files(folder / "discoveries" / name.parent, {f"{name.name}.cif": data.getvalue()})
+    return written
+
+
+def _discoveries(results: Results) -> Iterator[tuple[Path, Atoms]]:
+    for episode in tracked("Writing discoveries", results.finished):
+        header = episode.record.header
+        for find in episode.finds:
+            query = episode.record.queries[find["step"] - 1]
+            assert query.relaxed is not None
+            atoms, policy = query.relaxed.atoms, policy_folder(Path(), header.policy).name
+            atoms.info = episode.key | {key: value for key, value in find.items() if value is not None}
+            atoms.info |= {"policy": " ".join(header.policy.split()), "energy_per_atom": query.energy_per_atom}
+            atoms.info["e_above_hull"] = episode.tally.distances[query.step - 1]
+            yield Path(policy, f"{header.system}_{header.episode}_{query.step:03}_{query.formula}"), atoms

@@ -1,0 +1,148 @@
+"""The report's tables, as cells of text, and those in Markdown and LaTeX."""
+
+import math
+import re
+from typing import Any, NamedTuple
+
+from made.analysis import Results
+from made.analysis.results import AT_TOLERANCES, STATUSES
+from made.analysis.scored import TOLERANCES
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "−": "$-$"}
+_LATEX |= {"\n": " ", "Å": r"\AA{}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
+
+
+class Table(NamedTuple):
+    headings: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1
+
+
+def tables(results: Results) -> dict[str, Table]:
+    rows = results.summary.to_dict("records")
+    if not rows:
+        return {}
+    return {
+        "ranking": _ranking(results, rows),
+        "comparisons": _comparisons(results),
+        "tolerances": Table(
+            ["Policy", *(f"mSUN at {tolerance:g} eV/atom" for tolerance in TOLERANCES)],
+            [[row["policy"], *(f"{row[name]:.3f}" for name in AT_TOLERANCES)] for row in rows],
+        ),
+        "statuses": _statuses(rows),
+        "diversity": _diversity(results),
+    }
+
+
+def with_interval(row: dict[str, Any], name: str, decimals: int) -> str:
+    note, low, high = row.get(f"{name}_note"), row.get(f"{name}_low", math.nan), row.get(f"{name}_high")
+    if math.isnan(row[name]):
+        return str(note)
+    if f"{name}_low" not in row:
+        return with_error(row, name, decimals) + (f" ({note})" if note else "")
+    return f"{row[name]:.{decimals}f}" + ("" if math.isnan(low) else f" [{low:.{decimals}f}, {high:.{decimals}f}]")
+
+
+def with_error(row: dict[str, Any], name: str, decimals: int) -> str:
+    error = row[f"{name}_se"]
+    return f"{row[name]:.{decimals}f}" + ("" if math.isnan(error) else f" ± {error:.{decimals}f}")
+
+
+def fallback_share(row: dict[str, Any]) -> str:
+    return f"{row['fallbacks'] / row['budget']:.0%} of queries" if row["llm_calls"] or row["fallbacks"] else ""
+
+
+def spending(row: dict[str, Any]) -> list[str]:
+    price = "unknown" if math.isnan(row["llm_cost"]) else f"${row['llm_cost']:.2f}"
+    return [f"{row['input_tokens'] + row['output_tokens']:,.0f}", price] if row["llm_calls"] else ["", ""]
+
+
+def as_markdown(table: Table, notes: list[str]) -> str:
+    def line(cells: list[str]) -> str:
+        return (
+            "| " + " | ".join(re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(cell.split())) for cell in cells) + " |"
+        )
+
+    rule = "|" + "---|" * table.text_columns + "--:|" * (len(table.headings) - table.text_columns)
+    return "\n".join([line(table.headings), rule, *map(line, table.rows), *(f"\n{line([x])[2:-2]}" for x in notes), ""])
+
+
+def as_latex(table: Table, notes: list[str]) -> str:
+    """It needs the booktabs package."""
+
+    def line(cells: list[str]) -> str:
+        return " & ".join("".join(_LATEX.get(sign, sign) for sign in cell) for cell in cells)
+
+    columns = "l" * table.text_columns + "r" * (len(table.headings) - table.text_columns)
+    body = [f"{{}}{line(row)} \\\\" for row in table.rows]  # or a leading * would belong to the line break before
+    head = [f"\\begin{{tabular}}{{{columns}}}", r"\toprule", f"{line(table.headings)} \\\\", r"\midrule"]
+    return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}", *(f"\n{line([note])}" for note in notes), ""])
+
+
+def _ranking(results: Results, rows: list[dict[str, Any]]) -> Table:
+    newness, has_llm = results.newness.groupby("policy").mean(numeric_only=True), any(map(fallback_share, rows))
+    return Table(
+        ["Policy", "mSUN", "AUDC", "AF", "EF", "Found", "New framework", "New type", "Episodes"]
+        + ["Fallbacks"] * has_llm,
+        [
+            [
+                row["policy"],
+                *(with_interval(row, name, 2) for name in ("msun", "audc", "af", "ef")),
+                *(f"{newness.loc[row['policy'], name]:.1f}" for name in ("discoveries", "new_frameworks", "new_types")),
+                str(row["episodes"]),
+                *[fallback_share(row)] * has_llm,
+            ]
+            for row in rows
+        ],
+    )
+
+
+def _comparisons(results: Results) -> Table:
+    def verdict(row: dict[str, Any]) -> str:
+        return (
+            "too few episodes"
+            if math.isnan(row["low"])
+            else "better"
+            if row["low"] > 0
+            else "worse"
+            if row["high"] < 0
+            else "not settled"
+        )
+
+    def interval(row: dict[str, Any]) -> str:
+        return "" if math.isnan(row["low"]) else f" [{row['low']:+.3f}, {row['high']:+.3f}]"
+
+    return Table(
+        ["Policy", "Against", "Verdict", "Difference in mSUN", "Pairs"],
+        [
+            [row["policy"], row["other"], verdict(row), f"{row['difference']:+.3f}{interval(row)}", str(row["pairs"])]
+            for row in results.comparisons.to_dict("records")
+        ],
+        text_columns=3,
+    )
+
+
+def _statuses(rows: list[dict[str, Any]]) -> Table:
+    has_llm = any(map(fallback_share, rows))
+    return Table(
+        ["Policy", *STATUSES, "Oracle s", "Policy s", "Surrogate calls"] + ["Fallbacks", "Tokens", "Cost"] * has_llm,
+        [
+            [
+                row["policy"],
+                *(f"{row[status]:,}" for status in STATUSES),
+                *(f"{row[name]:,.1f}" for name in ("oracle_seconds", "policy_seconds")),
+                f"{row['surrogate_calls']:,.0f}",
+                *[fallback_share(row), *spending(row)] * has_llm,
+            ]
+            for row in rows
+        ],
+    )
+
+
+def _diversity(results: Results) -> Table:
+    columns = {"formulas": "Formulas", "space_groups": "Space groups", "l1_mean": "Composition distance"}
+    columns["amd_mean"] = "Structure distance (Å)"
+    means = results.diversity.query("subset == 'discovered'").groupby("policy")[list(columns)].mean()
+    rows = [[policy, *(f"{value:.2f}" for value in means.loc[policy])] for policy in results.summary["policy"]]
+    return Table(["Policy", *columns.values()], rows)
