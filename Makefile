@@ -36,6 +36,6 @@ define set_up
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "MADE needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(1)
 	$(1)/bin/pip install --quiet --upgrade pip
-	$(1)/bin/pip install --quiet --constraint $(2) $(TORCH) --editable '.[$(3)]'
+	$(1)/bin/pip install --quiet --no-compile --constraint $(2) $(TORCH) --editable '.[$(3)]'
 	@touch $@
 endef

@@ -104,7 +104,17 @@ def outcomes(folder):
     return queries[[column for column in queries if not column.endswith("_seconds")]]
 
 
-class Server(ThreadingHTTPServer):
+class LoopbackServer(ThreadingHTTPServer):
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *details):
+        self.shutdown()
+        self.server_close()
+
+
+class Server(LoopbackServer):
     """`routes[path]` is bytes, or a function of (query, headers) giving (status, bytes).
 
     `faults[path]` lists what goes wrong on the next requests: a status, 'cut', 'empty', 'page' or 'garbled'.
@@ -114,14 +124,6 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.routes, self.faults, self.requests = {}, {}, []
         self.url = f"http://127.0.0.1:{self.server_port}/"
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *details):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

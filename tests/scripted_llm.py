@@ -1,9 +1,10 @@
 """An OpenAI-compatible server on loopback that says what a test tells it to."""
 
 import json
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from helpers import LoopbackServer
 
 
 def fields(**values):
@@ -17,7 +18,7 @@ def act(action, **arguments):
     return fields(action=action, arguments=arguments)
 
 
-class ScriptedLlm(ThreadingHTTPServer):
+class ScriptedLlm(LoopbackServer):
     """Each request takes the next of `script`, and then `default`.
 
     An item is a reply, a (status, message) pair, seconds to hang for, or a function from the prompt to one of those.
@@ -36,14 +37,6 @@ class ScriptedLlm(ThreadingHTTPServer):
     @property
     def prompts(self):
         return ["\n".join(message["content"] for message in request["messages"]) for request in self.requests]
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *details):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -27,10 +27,11 @@ def is_new_framework(crystal: Crystal, known: Sequence[Crystal]) -> bool:
     near = (frameworks[index] for index in np.argsort(gaps, kind="stable") if gaps[index] < LIKE_DISTANCES)
     pairs = filter(None, (identity.comparable_pair(bare, framework) for framework in near))
     commensurate = (pair for pair in pairs if not len(pair[0]) % len(pair[1]))
-    return not any(
-        _SUPERCELL_MATCHER.fit(*pair, skip_structure_reduction=True)
-        for pair in itertools.islice(commensurate, FRAMEWORKS_COMPARED)
-    )
+    try:
+        compared = itertools.islice(commensurate, FRAMEWORKS_COMPARED)
+        return not any(_SUPERCELL_MATCHER.fit(*pair, skip_structure_reduction=True) for pair in compared)
+    except Exception:
+        return False  # as in scoring, a cell too odd to compare is not new
 
 
 def is_new_type(crystal: Crystal, templates: Source) -> bool:

@@ -1,7 +1,7 @@
 """Candidates by substitution: a formula's elements placed on the sites of known structures."""
 
 import functools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +15,8 @@ from made.policies.predictors import Polymorphs, Predictor, dealt, tallied
 from made.progress import tracked
 from made.templates import predictor, shelves
 
+SPARE_RANKS = 3
+
 
 class TemplateGenerator(Predictor):
     """Substitutes into the AFLOW prototypes, or any structure library, the chemically closest first."""
@@ -26,15 +28,16 @@ class TemplateGenerator(Predictor):
         return self.remembered(state, lambda: space.with_sizes(self._source.__contains__))
 
     def generate(self, state: State, formulas: Sequence[Formula], n: int) -> list[Crystal]:
-        """A formula that is asked for again goes on down its list, and round again when that ends."""
-        given: Counter[str] = self.remembered(state, Counter, "given")
+        """Drawn with odds of 1 / rank, so that episodes differ. Nothing is given twice until the list has run out."""
+        given: defaultdict[str, set[int]] = self.remembered(state, lambda: defaultdict(set), "given")
         crystals, source = [], self._source
         for formula in formulas:
-            text = formula_text(formula)
-            if ranked := predictor.ranked(source, formula, given[text] + n, self.own_formula):
-                places = [(given[text] + place) % len(ranked) for place in range(min(n, len(ranked)))]
-                crystals += [ranked[place].crystal for place in places]
-                given[text] += len(places)
+            used = given[formula_text(formula)]
+            ranked = predictor.ranked(source, formula, len(used) + n + SPARE_RANKS, self.own_formula)
+            places = np.log1p(np.arange(len(ranked))) - state.rng.gumbel(size=len(ranked))
+            chosen = np.lexsort((places, [rank in used for rank in range(len(ranked))]))[:n].tolist()
+            crystals += [ranked[rank].crystal for rank in chosen]
+            used.update(chosen)
         return crystals
 
     def predict(self, sets: Sequence[Polymorphs], rng: np.random.Generator) -> list[list[Crystal | None]]:

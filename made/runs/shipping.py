@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from made import plugins
-from made.catalog import without_split
+from made.catalog import is_yaml_path, without_split
 from made.crystals.reading import files_under
 from made.errors import MadeError
 from made.launchers.worker import Call
@@ -22,7 +22,7 @@ from made.runs.jobs import Models
 from made.storage import cache_folder, digest, file_hash
 
 MAX_BYTES, MAX_CODE_FILES = 2**30, 5000
-_CODE_KEYS, _DATA_KEYS = {"type", "calculator"}, {"path", "weights", "library", "pool"}
+_CODE_KEYS, _DATA_KEYS = {"type", "calculator", "oracle"}, {"path", "weights", "library", "pool"}
 _COMPONENT_KEYS = {name for pair in registry.PLURALS.items() for name in pair}
 _OUR_TYPES = {name for names in registry.BUILT_IN.values() for name in names}
 
@@ -56,7 +56,7 @@ class Depot:
         if not isinstance(value, str) or key not in _CODE_KEYS | _DATA_KEYS | _COMPONENT_KEYS:
             return value
         if value not in self._parcels:
-            self._parcels[value] = self._data(value) if key in _DATA_KEYS else self._code(value)
+            self._parcels[value] = self._data(value) if key in _DATA_KEYS or is_yaml_path(value) else self._code(value)
         return self._parcels[value] or value
 
     def _data(self, value: str) -> Parcel | None:

@@ -126,8 +126,9 @@ def test_an_energy_hole_is_a_collapse():
 
 def test_a_false_minimum_with_no_short_bond_is_a_collapse():
     start = next(entry.crystal for entry in embedded.prototypes(("Bi", "O")) if entry.label == "BiO2 C32")
+    # Which false minimum it falls into depends on the processor's rounding; all are far too dense.
     unguarded = oracles.load(min_volume_ratio=0).evaluate(start)
-    assert unguarded.status == "ok" and unguarded.energy_per_atom < -8  # real bismuth oxides are near -5.7
+    assert unguarded.status == "ok" and unguarded.crystal.volume_per_atom < 9.6  # real BiO2 takes about 17 Å³
     assert oracles.load().evaluate(start).status == "collapsed"
 
 

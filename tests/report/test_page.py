@@ -69,7 +69,9 @@ def page(browser, folder):
     yield browser
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     urls = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}
-    assert {url for url in urls if not url.startswith(("data:", "about:"))} == {address} and not browser.get_log("browser")
+    assert {url for url in urls if not url.startswith(("data:", "about:"))} == {address} and not browser.get_log(
+        "browser"
+    )
 
 
 def find(page, selector):

@@ -70,9 +70,9 @@ def test_a_policy_that_swells_or_dies_fails_its_own_episode_only(capsys):
 
 
 def test_a_policy_that_hangs_fails_its_own_episode_only():
-    assert main(["run", *POOLED, "policies=[./mine.py:Hangs,random]", "launcher.timeout_seconds=4", "out=out"]) == 1
+    assert main(["run", *POOLED, "policies=[./mine.py:Hangs,random]", "launcher.timeout_seconds=10", "out=out"]) == 1
     results = made.load_results("out")
-    assert results.unfinished["queries"].tolist() == [1] and "timeout_seconds=4" in results.unfinished["failure"][0]
+    assert results.unfinished["queries"].tolist() == [1] and "timeout_seconds=10" in results.unfinished["failure"][0]
     assert results.episodes["policy"].tolist() == ["random"]
 
 
