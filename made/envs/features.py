@@ -112,6 +112,7 @@ class Appraiser:
 
     def __init__(self, system: System, known: Sequence[KnownEntry], surrogate: Oracle, tolerance: float) -> None:
         self._system, self._surrogate, self._tolerance = system, surrogate, tolerance
+        self._own_columns: dict[Crystal, list[float]] = {}
         listings = [Listing(entry.label, entry.crystal) for entry in known]
         description = f"Pricing the known phases with {surrogate.name}"
         self._hull = strict_known_set(system, listings, lambda each: evaluate_all(surrogate, each, description)).hull
@@ -119,8 +120,10 @@ class Appraiser:
     def rows(self, crystals: Sequence[Crystal]) -> tuple[np.ndarray, np.ndarray]:
         """And the crystals' counts, which a Table needs."""
         counts = np.array([crystal.counts(self._system) for crystal in crystals], float)
-        estimates = evaluate_all(self._surrogate, crystals, f"Pricing with {self._surrogate.name}")
-        own = [self._row(crystal, each.energy_per_atom) for crystal, each in zip(crystals, estimates, strict=True)]
+        new = [crystal for crystal in dict.fromkeys(crystals) if crystal not in self._own_columns]
+        estimates = evaluate_all(self._surrogate, new, f"Pricing with {self._surrogate.name}")
+        self._own_columns |= {c: self._row(c, each.energy_per_atom) for c, each in zip(new, estimates, strict=True)}
+        own = [self._own_columns[crystal] for crystal in crystals]
         return np.hstack(
             [formula_rows(self._system, counts, self._hull.fractions), np.tanh(own)], dtype=np.float32
         ), counts

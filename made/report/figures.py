@@ -106,8 +106,11 @@ def _systems(results: Results, axes: Any) -> None:
     means = results.episodes.pivot_table("msun", "system", "policy")[results.summary["policy"]]
     means = means.loc[sorted(means.index, key=lambda system: (system.count("-"), system))[:MOST_SYSTEMS]]
     axes.figure.set_figheight(max(3.9, 1.2 + 0.17 * len(means)))
-    for policy, style in _styles(results).items():
-        axes.plot(means[policy], np.arange(len(means)), "o", color=style["color"], markersize=4.5, clip_on=False)
+    for place, (policy, style) in enumerate(_styles(results).items()):
+        shift = 0.4 * ((place + 0.5) / len(means.columns) - 0.5)  # or a tie would hide a policy
+        axes.plot(
+            means[policy], np.arange(len(means)) + shift, "o", color=style["color"], markersize=4.5, clip_on=False
+        )
     axes.set_yticks(range(len(means)), means.index)
     axes.set(xlabel="mSUN", xlim=(0, None), ylim=(len(means) - 0.5, -0.5))
     axes.grid(axis="y", color="0.92")
@@ -164,7 +167,7 @@ def _styles(results: Results) -> dict[str, dict[str, str]]:
 
 def _policy_rows(results: Results, axes: Any) -> np.ndarray:
     rows = np.arange(len(results.summary))
-    axes.figure.set_figheight(max(2.2, 1.2 + 0.34 * len(rows)))
+    axes.figure.set_figheight(max(3.2, 1.2 + 0.34 * len(rows)))
     axes.set_yticks(rows, _names(results))
     axes.set_ylim(len(rows) - 0.5, -0.5)
     return rows
@@ -173,7 +176,7 @@ def _policy_rows(results: Results, axes: Any) -> np.ndarray:
 def _legend(results: Results, axes: Any) -> None:
     """Handles are given outright, as matplotlib hides a label that starts with an underscore."""
     names = _names(results)
-    columns = max(1, min(3, 70 // (8 + max(map(len, names)))))
+    columns = max(1, min(4, 70 // (8 + max(map(len, names)))))
     axes.figure.set_figheight(axes.figure.get_figheight() - 0.3 + 0.18 * math.ceil(len(names) / columns))
     axes.figure.legend(axes.lines, names, loc="outside lower center", ncols=columns)
 

@@ -107,7 +107,7 @@ def _comparisons(results: Results) -> Table:
             if row["low"] > 0
             else "worse"
             if row["high"] < 0
-            else "not settled"
+            else "unsettled"
         )
 
     def interval(row: dict[str, Any]) -> str:

@@ -53,6 +53,8 @@ def ratio_notes(results: Results) -> list[str]:
         return [f"AF and EF need a baseline: run {results.baseline!r} too, or use `made report --baseline`."]
     if results.convention == "paper":
         return [f"{against}, by the paper's convention; (its special cases)."]
-    interval = "[95% interval over systems]" if summary["systems"].max() > 1 else "their intervals need two systems"
+    interval = (
+        "their 95% intervals are over systems" if summary["systems"].max() > 1 else "their intervals need two systems"
+    )
     bounds = "Where too little was found to define a ratio, a bound or 'undefined' is shown."
     return [f"{against}; {interval}.", *[bounds] * bool(summary[["af", "ef"]].isna().any(axis=None))]
