@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 EXTRAS_INSTALLED := .venv-extras/.installed
+# Packages are installed uncompiled, which is quicker only as long as Python may keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 TORCH := $(shell grep '^torch==' constraints.txt)
 
 .PHONY: install install-extras demo test lint test-extras

@@ -4,7 +4,7 @@ import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -23,3 +23,11 @@ def timed(work: Callable[..., T], *arguments: object) -> tuple[T, float]:
     """The result, and the seconds it took."""
     started = time.perf_counter()
     return work(*arguments), time.perf_counter() - started
+
+
+def stock_seconds(calculator: Any, relaxations: list[Any]) -> float:
+    """An estimate for SevenNet's calculator on these evaluations: one timed call on each result, times its calls."""
+    done = [each for each in relaxations if each.crystal]
+    for _ in range(3):  # torch's warm-up
+        calculator.calculate(done[0].crystal.atoms)
+    return sum(timed(calculator.calculate, each.crystal.atoms)[1] * (each.steps + 1) for each in done)

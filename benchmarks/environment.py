@@ -1,5 +1,6 @@
-"""The environment's own time per step late in a quinary episode, and the memory of a sweep's workers."""
+"""The environment's own time per step around queries 200 and 2,000, its memory, and that of a sweep's workers."""
 
+import json
 import resource
 import subprocess
 import sys
@@ -7,22 +8,35 @@ import tempfile
 
 import gymnasium
 import numpy as np
+import psutil
 from common import print_hardware, timed
 
-import made
+from made.crystals.formulas import formula_space
+from made.policies.templates import TemplateGenerator
 
-SYSTEM, STEPS, WINDOW = "Al-Hg-K-Mg-W", 220, slice(180, 220)
+TERNARY, SYSTEM = "Mg-Sn-Sr", "Al-Hg-K-Mg-W"  # the first repeats formulas most, and the second has the largest hull
+EARLY, LATE = slice(150, 250), slice(1950, 2050)
 
 
-def step_milliseconds(policy_name: str) -> np.ndarray:
-    """With the observation, the hull, matching and the relaxed Structure; without the oracle and the policy."""
-    env = gymnasium.make("made/Discovery-v0", system=SYSTEM, oracle="sevennet-0", budget=STEPS)
+def long_episode(system: str) -> None:
+    """With the observation, the hull, matching and the relaxed Structure; without the oracle and the proposals."""
+    oracle = {"type": "sevennet-0", "optimiser": "bfgs"}
+    env = gymnasium.make("made/Discovery-v0", system=system, oracle=oracle, budget=LATE.stop)
     env.reset(seed=0)
-    policy, seconds = made.policies.load(policy_name), []
-    for _ in range(STEPS):
-        (*_, info), elapsed = timed(env.step, policy.propose(env.get_wrapper_attr("state")))
+    state, generator, seconds, resident = env.get_wrapper_attr("state"), TemplateGenerator(), [], []
+    space = generator.narrow(state, formula_space(state.elements, state.max_atoms))
+    for crystal in generator.generate(state, [space[index] for index in state.rng.choice(len(space), LATE.stop)], 1):
+        (*_, info), elapsed = timed(env.step, crystal)
         seconds.append(elapsed - info["oracle_seconds"])
-    return 1000 * np.array(seconds)
+        resident.append(psutil.Process().memory_info().rss)
+    early, late = (1000 * np.mean(seconds[window]) for window in (EARLY, LATE))
+    halves = np.diff(np.array(resident)[[49, 1049, 2049]]) / 1e6  # kB a query
+    record = np.mean([len(json.dumps(query.to_json())) for query in env.get_wrapper_attr("state").queries]) / 1000
+    print(
+        f"{system}: {early:.1f} ms a step, then {late:.1f} ms ({late / early:.1f}x). Memory grows by "
+        f"{halves[0]:.1f} kB a query, then {halves[1]:.1f} kB; a query's record is {record:.1f} kB.",
+        flush=True,
+    )
 
 
 def peak_gigabytes() -> float:
@@ -37,9 +51,8 @@ def peak_gigabytes() -> float:
 def main() -> None:
     print_hardware()
     print(f"Peak memory of any process in a sweep on {SYSTEM}: {peak_gigabytes():.2f} GB", flush=True)
-    for policy in ("template", "random"):
-        late = step_milliseconds(policy)[WINDOW]
-        print(f"{policy}: steps 181 to 220 take a median of {np.median(late):.1f} ms, and at most {late.max():.1f} ms")
+    for system in (TERNARY, SYSTEM):
+        long_episode(system)
 
 
 if __name__ == "__main__":

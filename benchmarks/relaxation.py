@@ -26,7 +26,7 @@ def workloads(count: int) -> dict[str, list[Crystal]]:
     space = formula_space(state.elements, state.max_atoms)
     reachable = generator.narrow(state, space)
     random = [random_cell(space[index], state.rng) for index in state.rng.choice(len(space), count)]
-    formulas = [reachable[index] for index in state.rng.choice(len(reachable), count)]
+    formulas = [reachable[index] for index in state.rng.choice(len(reachable), 3 * count)]
     # Both sides start from the separated cell: from an overlapping one the stock stack falls into an energy hole.
     return {"random": list(map(overlaps.separate, random)), "template": generator.generate(state, formulas, 1)}
 
@@ -41,7 +41,7 @@ def relax_with_ase(calculator: Any, crystal: Crystal) -> tuple[float, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cells", type=int, default=4, help="of each kind")
+    parser.add_argument("--cells", type=int, default=4, help="random ones; there are three times as many templates")
     cells = workloads(parser.parse_args().cells)
     print_hardware()
     print("model          cells     atoms  steps stock/fast  stock s  fast s  speed-up  largest ΔE (meV/atom)")

@@ -2,11 +2,14 @@
 
 import io
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def text_table(headings: Sequence[str], rows: Iterable[Sequence[str]] = (), text_columns: int = 1) -> Table:
@@ -25,7 +28,7 @@ def as_text(*parts: Table | str) -> str:
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
 
 
-def as_csv(table: pd.DataFrame) -> bytes:
+def as_csv(table: "pd.DataFrame") -> bytes:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def inert(value: object) -> object:

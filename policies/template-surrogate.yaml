@@ -2,4 +2,4 @@
 planner: all
 generator: {type: pool, generator: template, size: 1024}
 filters: [unique]
-selector: {type: surrogate, oracle: sevennet-0}
+selector: {type: surrogate, oracle: {type: sevennet-0, optimiser: bfgs}}

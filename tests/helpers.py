@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import ase.io
 import numpy as np
+import pytest
 from ase import Atoms
 from ase.build import bulk
 from ase.calculators.calculator import Calculator
@@ -65,6 +66,19 @@ def sample_frames(path, count, seed=0):
     frames = re.split(r"(?m)^(?=\d+\n)", gzip.decompress(path.read_bytes()).decode())[1:]
     chosen = [0, 1, *np.random.default_rng(seed).choice(len(frames), count - 2, replace=False)]
     return [ase.io.read(io.StringIO(frames[index]), format="extxyz") for index in chosen]
+
+
+def assert_batches_change_nothing(model, **settings):
+    """Cells of several sizes, one of which finishes early and gives its place to another."""
+    cells = [rattled(l12()), b2(), rattled(b2(), seed=1), rattled(l12() * (1, 1, 2), seed=2)]
+    alone, together = (made.oracles.load(model, batch_size=size, **settings).evaluate_many(cells) for size in (1, 3))
+    for single, batched in zip(alone, together, strict=True):
+        assert (batched.status, batched.steps) == (single.status, single.steps) and batched.seconds > 0
+        assert batched.energy_per_atom == pytest.approx(single.energy_per_atom, rel=1e-5)
+        assert batched.max_force == pytest.approx(single.max_force, rel=1e-2, abs=1e-4)
+        np.testing.assert_allclose(batched.crystal.cell, single.crystal.cell, atol=1e-4)
+        np.testing.assert_allclose(batched.crystal.positions, single.crystal.positions, atol=1e-4)
+    return together
 
 
 class Stub(Calculator):

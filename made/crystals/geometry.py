@@ -1,12 +1,40 @@
 """Distances in periodic cells, quick enough to check at every step of a relaxation. Lengths are in Å."""
 
+import math
+
 import numpy as np
 from ase.data import covalent_radii
 from numba import njit
 
 
 def volume(cell: np.ndarray) -> float:
-    return abs(float(np.linalg.det(cell)))
+    (a, b, c), (d, e, f), (g, h, i) = np.asarray(cell, float).tolist()  # LAPACK takes several times as long
+    return abs(a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g))
+
+
+@njit(cache=True)
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """Of a 3 x 3 matrix."""
+    result = np.empty((3, 3))
+    for i in range(3):
+        for j in range(3):
+            result[j, i] = matrix[i - 2, j - 2] * matrix[i - 1, j - 1] - matrix[i - 2, j - 1] * matrix[i - 1, j - 2]
+    determinant = matrix[0, 0] * result[0, 0] + matrix[0, 1] * result[1, 0] + matrix[0, 2] * result[2, 0]
+    for i in range(3):
+        for j in range(3):
+            result[i, j] /= determinant
+    return result
+
+
+@njit(cache=True)
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Of two small matrices."""
+    result = np.zeros((len(left), right.shape[1]))
+    for i in range(len(left)):
+        for k in range(len(right)):
+            for j in range(right.shape[1]):
+                result[i, j] += left[i, k] * right[k, j]
+    return result
 
 
 @njit(cache=True)
@@ -37,34 +65,41 @@ def reduced_cell(cell: np.ndarray) -> np.ndarray:
 
 def shortest_translation(cell: np.ndarray) -> float:
     """The distance from any atom to its own nearest image."""
-    return float(np.linalg.norm(reduced_cell(np.array(cell)), axis=1).min())
+    return min(math.hypot(*row) for row in reduced_cell(np.array(cell)).tolist())
 
 
-def neighbours(cell: np.ndarray, positions: np.ndarray, cutoff: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def neighbours(
+    cell: np.ndarray, positions: np.ndarray, cutoff: float, first: int | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Atoms (i, j), vector from i to an image of j, and length, of every contact shorter than `cutoff`.
 
-    Each contact appears in one direction, sorted by i and then j >= i. The work grows with the number of
-    contacts, so callers bound `shortest_translation` first.
+    Each contact appears in one direction, sorted by i and then j >= i; with `first`, only those with i < first.
+    The work grows with the number of contacts, so callers bound `shortest_translation` first.
     """
-    basis = reduced_cell(np.array(cell))
-    inverse = np.linalg.inv(basis)
-    reach = cutoff * np.sqrt((inverse * inverse).sum(axis=0))
-    fractions, capacity = positions @ inverse, 64 * len(positions)
+    basis, capacity = reduced_cell(np.array(cell)), 64 * len(positions)
+    reciprocal = inverse(basis)
     while True:
-        atoms, vectors = np.empty((capacity, 2), np.int64), np.empty((capacity, 3))
-        count = _scan(basis, fractions, reach, float(cutoff), atoms, vectors)
+        found = np.empty((capacity, 2), np.int64), np.empty((capacity, 3)), np.empty(capacity)
+        count = _scan(basis, reciprocal, positions @ reciprocal, first or len(positions), float(cutoff), found)
         if count <= capacity:
-            return atoms[:count], vectors[:count], np.sqrt((vectors[:count] ** 2).sum(axis=1))
+            return found[0][:count], found[1][:count], found[2][:count]
         capacity = count
 
 
 @njit(cache=True)
 def _scan(
-    basis: np.ndarray, fractions: np.ndarray, reach: np.ndarray, cutoff: float, atoms: np.ndarray, vectors: np.ndarray
+    basis: np.ndarray,
+    reciprocal: np.ndarray,
+    fractions: np.ndarray,
+    first: int,
+    cutoff: float,
+    found: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> int:
-    """Fill the outputs as far as they go, and return how many contacts there are."""
-    count = 0
-    for i in range(len(fractions)):
+    """Fill `found` as far as it goes, and return how many contacts there are."""
+    (atoms, vectors, lengths), reach, count = found, np.empty(3), 0
+    for axis in range(3):
+        reach[axis] = cutoff * np.sqrt(reciprocal[0, axis] ** 2 + reciprocal[1, axis] ** 2 + reciprocal[2, axis] ** 2)
+    for i in range(first):
         for j in range(i, len(fractions)):
             u = fractions[j, 0] - fractions[i, 0]
             v = fractions[j, 1] - fractions[i, 1]
@@ -81,6 +116,7 @@ def _scan(
                             if count < len(atoms):
                                 atoms[count, 0], atoms[count, 1] = i, j
                                 vectors[count, 0], vectors[count, 1], vectors[count, 2] = x, y, z
+                                lengths[count] = np.sqrt(x * x + y * y + z * z)
                             count += 1
     return count
 

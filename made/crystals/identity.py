@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from pymatgen.analysis.structure_matcher import StructureMatcher
 
 from made.crystals import geometry
 from made.crystals.crystal import Crystal
@@ -15,8 +14,6 @@ TOLERANCES = {"ltol": 0.2, "stol": 0.3, "angle_tol": 5.0}
 # Beyond these the matcher can run for minutes or exhaust memory, so it is not asked.
 MAX_ATOMS = 400
 MAX_ELONGATION = 5000.0  # longest lattice vector cubed, over the volume: a 3 x 3 x 212 Å needle
-
-_MATCHER = StructureMatcher(**TOLERANCES)
 
 Matcher = Callable[[Crystal, Crystal], bool | None]
 
@@ -31,7 +28,7 @@ def matches(new: Crystal, old: Crystal) -> bool | None:
     if not (pair := comparable_pair(new, old)):
         return None
     try:
-        return len(pair[0]) == len(pair[1]) and bool(_MATCHER.fit(*pair, skip_structure_reduction=True))
+        return len(pair[0]) == len(pair[1]) and bool(_matcher().fit(*pair, skip_structure_reduction=True))
     except Exception:
         return None
 
@@ -67,6 +64,13 @@ class Catalogue:
         return any(
             self._matcher(crystal, old) in self._match for old in self._by_formula.get(crystal.reduced_formula, ())
         )
+
+
+@functools.cache
+def _matcher() -> Any:
+    from pymatgen.analysis.structure_matcher import StructureMatcher  # slow, and a first query seldom needs it
+
+    return StructureMatcher(**TOLERANCES)
 
 
 @functools.lru_cache(maxsize=8192)

@@ -41,6 +41,18 @@ def orbits(crystal: Crystal) -> np.ndarray:
     return found.orbits if found else np.arange(len(crystal))
 
 
+def proper_operations(crystal: Crystal, symprec: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """Those that keep handedness: each one's Cartesian rotation, and the atom to which it takes each atom."""
+    if not (found := _ask(spglib.get_symmetry, crystal, symprec)):
+        return None
+    is_proper = np.linalg.det(found["rotations"]) > 0
+    rotations, images = found["rotations"][is_proper], []
+    for rotation, translation in zip(rotations, found["translations"][is_proper], strict=True):
+        gaps = (crystal.fractions @ rotation.T + translation)[:, None] - crystal.fractions
+        images.append(abs(gaps - gaps.round()).sum(axis=2).argmin(axis=1))
+    return crystal.cell.T @ rotations @ np.linalg.inv(crystal.cell.T), np.array(images)
+
+
 def primitive(crystal: Crystal) -> Crystal:
     found = _ask(spglib.find_primitive, crystal)
     return Crystal(found[2], found[0], found[1]) if found else crystal

@@ -48,7 +48,7 @@ class Architecture(Settings):
 class Decoding(Settings):
     greedy: bool = True
     stratified: bool = True
-    steps: int = Field(default=150, ge=1, le=10_000)
+    steps: int = Field(default=20, ge=1, le=10_000)  # the paper takes 150, which is no more accurate here
     batch_size: PositiveInt = 128
 
 

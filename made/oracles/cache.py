@@ -9,6 +9,7 @@ from pathlib import Path
 from made.crystals.crystal import Crystal
 from made.errors import MadeError
 from made.oracles import meter
+from made.oracles.batches import portions
 from made.oracles.evaluation import Evaluation, Status
 from made.oracles.oracle import Oracle
 from made.progress import progress
@@ -21,8 +22,10 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
     distinct = list(set(crystals))
     random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
     with progress(description, len(distinct)) as update:
-        for crystal in distinct:
-            answers[crystal] = evaluate_cached(oracle, crystal)
+        for portion in portions(distinct, oracle.identity):
+            answers |= {crystal: meter.charge(found) for crystal in portion if (found := lookup(oracle, crystal))}
+            new = [crystal for crystal in portion if crystal not in answers]
+            answers |= {c: store(oracle, c, answer) for c, answer in zip(new, oracle.evaluate_many(new), strict=True)}
             update(len(answers))
     return [answers[crystal] for crystal in crystals]
 

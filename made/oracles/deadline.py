@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from made.oracles.evaluation import Failure, Status
 
 
+def timed_out(seconds: float) -> Failure:
+    return Failure(Status.ERROR, f"timed out after {seconds:g} s")
+
+
 @contextmanager
 def deadline(seconds: float | None) -> Iterator[Callable[[], None]]:
     """Yields a check to call between steps. Where signals allow, a call that hangs is interrupted too."""
@@ -18,7 +22,7 @@ def deadline(seconds: float | None) -> Iterator[Callable[[], None]]:
     end = time.monotonic() + seconds
 
     def expire(*_: object) -> None:
-        raise Failure(Status.ERROR, f"timed out after {seconds:g} s")
+        raise timed_out(seconds)
 
     def check() -> None:
         if time.monotonic() > end:

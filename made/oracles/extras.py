@@ -12,7 +12,7 @@ from typing import Any
 from made import optional
 from made.downloads import Download
 from made.errors import MadeError, describe
-from made.oracles import torch_models
+from made.oracles import torch_batches, torch_models
 from made.oracles.potential import Potential, symbols_of
 from made.oracles.settings import OracleSettings
 from made.storage import file_hash
@@ -61,7 +61,12 @@ def orb(settings: OracleSettings) -> Potential:
 
         return ORBCalculator(loaded, device=device)
 
-    return _potential(settings, "orb-models", ORB_WEIGHTS.fetch, build)
+    potential = _potential(settings, "orb-models", ORB_WEIGHTS.fetch, build)
+    if hasattr(potential.calculator(), "system_config"):
+        return torch_batches.added(potential, torch_batches.orb, settings)
+    if (settings.batch_size or 1) > 1:
+        raise MadeError("oracle.batch_size needs orb-models 0.5. Install that, or drop the key.")
+    return potential
 
 
 def mace(settings: OracleSettings) -> Potential:
@@ -77,7 +82,9 @@ def mace(settings: OracleSettings) -> Potential:
             del os.environ[switch]
             os.environ.update({} if before is None else {switch: before})
 
-    return _potential(settings, "mace-torch", MACE_WEIGHTS.fetch, build)
+    return torch_batches.added(
+        _potential(settings, "mace-torch", MACE_WEIGHTS.fetch, build), torch_batches.mace, settings
+    )
 
 
 def chgnet(settings: OracleSettings) -> Potential:
@@ -95,7 +102,7 @@ def chgnet(settings: OracleSettings) -> Potential:
             model = CHGNet.from_dict(torch.load(weights, map_location="cpu", weights_only=True)["model"])
         return CHGNetCalculator(model, use_device=device, on_isolated_atoms="ignore")
 
-    return _potential(settings, "chgnet", shipped, build)
+    return torch_batches.added(_potential(settings, "chgnet", shipped, build), torch_batches.chgnet, settings)
 
 
 def _potential(

@@ -16,12 +16,12 @@ from made.storage import file_hash
 
 # Each model's loader, imported only when it is wanted, and the keys that it reads.
 _MODELS = {
-    "sevennet-0": ("made.oracles.sevennet:load", {"engine", "device"}),
-    "sevennet-l3i5": ("made.oracles.sevennet:load", {"engine", "device"}),
+    "sevennet-0": ("made.oracles.sevennet:load", {"engine", "device", "batch_size"}),
+    "sevennet-l3i5": ("made.oracles.sevennet:load", {"engine", "device", "batch_size"}),
     "emt": ("made.oracles.models:_emt", set()),
-    "orb-v3": ("made.oracles.extras:orb", {"device", "weights", "precision"}),
-    "mace-mp-0": ("made.oracles.extras:mace", {"device", "weights", "precision"}),
-    "chgnet": ("made.oracles.extras:chgnet", {"device", "weights"}),
+    "orb-v3": ("made.oracles.extras:orb", {"device", "batch_size", "weights", "precision"}),
+    "mace-mp-0": ("made.oracles.extras:mace", {"device", "batch_size", "weights", "precision"}),
+    "chgnet": ("made.oracles.extras:chgnet", {"device", "batch_size", "weights"}),
     None: ("made.oracles.models:_described_calculator", {"arguments"}),
 }
 _LOADER_KEYS = {key for _, keys in _MODELS.values() for key in keys}

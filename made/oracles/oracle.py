@@ -8,21 +8,21 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from made import catalog, plugins
-from made.crystals.crystal import Crystal, InvalidStructure
+from made.crystals.crystal import Crystal
 from made.errors import MadeError, describe
-from made.oracles import extras, fire, guards, meter, overlaps
+from made.oracles import batches, extras, meter
 from made.oracles.deadline import deadline
-from made.oracles.evaluation import Evaluation, Failure, Status
+from made.oracles.evaluation import Evaluation, Status
 from made.oracles.models import POTENTIAL_KEYS, load_potential
 from made.oracles.potential import Potential
+from made.oracles.relaxation import Relaxation
 from made.oracles.settings import OracleSettings
 
 DEFAULT_ORACLE = "sevennet-l3i5"
-RELAXER_VERSION = 1  # part of every cache key: raise it when a relaxation's result can change
+RELAXER_VERSION = 2  # part of every cache key: raise it when a relaxation's result can change
 
 
 class Oracle:
@@ -56,43 +56,41 @@ class Oracle:
 
     def evaluate(self, structure: object) -> Evaluation:
         """Relax a Structure or an Atoms. Nothing is raised: a failure is a status with a reason."""
-        started = time.perf_counter()
+        started, crystal = time.perf_counter(), self._admitted(structure)
+        if isinstance(crystal, Evaluation):
+            return crystal
+        relaxation = Relaxation(crystal, self.settings)
+        # One BLAS thread: the matrices are small, and sums must not depend on how many cores there are.
+        with (
+            _thread_pools().limit(limits=1, user_api="blas"),
+            relaxation.failing_softly(),
+            deadline(self.settings.timeout_seconds) as check_time,
+        ):
+            relaxation.begin()
+            compute = self._potential.start(relaxation.start)
+            while relaxation.result is None:
+                check_time()
+                relaxation.advance(*compute(relaxation.now.cell, relaxation.now.positions))
+        assert relaxation.result
+        return meter.charge(dataclasses.replace(relaxation.result, seconds=time.perf_counter() - started))
+
+    def evaluate_many(self, structures: Iterable[object]) -> list[Evaluation]:
+        """As `evaluate`, in order. With a `batch_size`, that many are relaxed in step."""
+        structures, batch = list(structures), self._potential.batch if self.is_live else None
+        if not batch:
+            return list(map(self.evaluate, structures))
+        admitted = list(map(self._admitted, structures))
+        crystals = list(dict.fromkeys(each for each in admitted if isinstance(each, Crystal)))
+        answers = dict(batches.relax_together(crystals, batch.compute, batch.size, self.settings))
+        return [meter.charge(answers[each]) if isinstance(each, Crystal) else each for each in admitted]
+
+    def _admitted(self, structure: object) -> Crystal | Evaluation:
         try:
             crystal = Crystal.of(structure)
             self.require(crystal.symbols)
         except MadeError as error:
             return Evaluation(Status.INVALID, describe(error))
-        # One BLAS thread: the matrices are small, and sums must not depend on how many cores there are.
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            evaluation = self._relax(crystal)
-        return meter.charge(dataclasses.replace(evaluation, seconds=time.perf_counter() - started))
-
-    def _relax(self, submitted: Crystal) -> Evaluation:
-        settings, numbers, steps, separated = self.settings, submitted.numbers, 0, False
-
-        def guarded_forces(cell: np.ndarray, positions: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            check_time()
-            guards.check_geometry(cell, positions, settings)
-            answer = compute(numbers, cell, positions)
-            guards.check_answer(*answer, settings)
-            return answer
-
-        try:
-            with deadline(settings.timeout_seconds) as check_time:
-                start = overlaps.separate(submitted) if settings.separate_overlaps else submitted
-                separated, compute = start is not submitted, self._potential.start()
-                frames = fire.trajectory(guarded_forces, start.cell, start.positions, settings.relax_cell)
-                for steps, frame in enumerate(frames):
-                    if frame.max_force < settings.fmax or steps == settings.max_steps:
-                        break
-            guards.check_result(numbers, frame.cell, frame.positions, settings)
-            relaxed = Crystal.from_positions(numbers, frame.cell, frame.positions)
-        except Exception as error:
-            return Evaluation(*_verdict(error), steps=steps, separated=separated)
-        status, reason = Status.OK, ""
-        if frame.max_force >= settings.fmax:
-            status, reason = Status.UNCONVERGED, f"a force of {frame.max_force:.3g} eV/Å is left after {steps} steps"
-        return Evaluation(status, reason, relaxed, frame.energy / len(numbers), steps, frame.max_force, separated)
+        return crystal
 
     def __repr__(self) -> str:
         return f"<Oracle {self.name}>"
@@ -150,9 +148,3 @@ def _loaded(name: str, settings_json: str) -> Oracle:
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
-
-
-def _verdict(error: Exception) -> tuple[Status, str]:
-    if isinstance(error, Failure):
-        return error.status, str(error)
-    return Status.COLLAPSED if isinstance(error, InvalidStructure) else Status.ERROR, describe(error)

@@ -1,8 +1,9 @@
 """The one thing an oracle needs from a model, and the bridges to and from ASE calculators."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ase import Atoms
@@ -13,51 +14,63 @@ from ase.stress import full_3x3_to_voigt_6_stress
 from made.crystals.crystal import Crystal
 from made.errors import MadeError
 
-Compute = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
-"""(atomic numbers, cell, positions) to energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
+Answer = tuple[float, np.ndarray, np.ndarray]
+"""Energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
+Compute = Callable[[np.ndarray, np.ndarray], Answer]
+"""From a cell and positions."""
+ComputeBatch = Callable[[list[Atoms]], list[Answer]]
+
+
+class Batch(NamedTuple):
+    size: int
+    compute: ComputeBatch
 
 
 @dataclass(frozen=True)
 class Potential:
-    start: Callable[[], Compute]  # called once per relaxation, so that none can depend on the one before
+    start: Callable[[Crystal], Compute]  # called once per relaxation, so that none can depend on the one before
     calculator: Callable[[], Any]
     elements: frozenset[str] | None  # None when the model does not say
     identity: dict[str, Any] | None  # all that decides its numbers; None when that cannot be known
+    batch: Batch | None = None
 
     @classmethod
     def of_calculator(
         cls, calculator: Any, elements: frozenset[str] | None, identity: dict[str, Any] | None, stress: bool
     ) -> "Potential":
-        def compute(numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray) -> Any:
+        def compute(numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray) -> Answer:
             atoms = Atoms(numbers=numbers, cell=cell, positions=positions, pbc=True, calculator=calculator)
             # Stress first: most calculators then have the rest already.
             tensor = atoms.get_stress(voigt=False) if stress else np.zeros((3, 3))
             forces = atoms.get_forces()
             return float(atoms.get_potential_energy()), forces, tensor
 
-        def start() -> Compute:
+        def start(crystal: Crystal) -> Compute:
             # Forgetting the last atoms makes it rebuild neighbour lists, whose order shows in the last digits.
             calculator.atoms, calculator.results = None, {}
-            return compute
+            return functools.partial(compute, crystal.numbers)
 
         return cls(start, lambda: calculator, elements, identity)
 
 
 class PotentialCalculator(Calculator):
-    """A `Compute` function as an ASE calculator."""
+    """An ASE calculator, from a function that gives the `Compute` for some atomic numbers."""
 
     implemented_properties = ("energy", "free_energy", "forces", "stress")
 
-    def __init__(self, compute: Compute, elements: frozenset[str]) -> None:
+    def __init__(self, compute_for: Callable[[np.ndarray], Compute], elements: frozenset[str]) -> None:
         super().__init__()
-        self._compute, self._elements = compute, elements
+        self._compute_for, self._elements = compute_for, elements
+        self._latest: tuple[list[int], Compute] | None = None
 
     def calculate(self, atoms: Any = None, properties: Any = None, system_changes: Any = all_changes) -> None:
         super().calculate(atoms, properties, system_changes)
         crystal = Crystal.of(self.atoms)
         if foreign := set(crystal.symbols) - self._elements:
             raise MadeError(f"This model was not trained on {', '.join(sorted(foreign))}.")
-        energy, forces, stress = self._compute(crystal.numbers, crystal.cell, crystal.positions)
+        if self._latest is None or self._latest[0] != crystal.numbers.tolist():
+            self._latest = crystal.numbers.tolist(), self._compute_for(crystal.numbers)
+        energy, forces, stress = self._latest[1](crystal.cell, crystal.positions)
         stress = full_3x3_to_voigt_6_stress(stress)
         self.results = {"energy": energy, "free_energy": energy, "forces": forces, "stress": stress}
 

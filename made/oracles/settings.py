@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from made.settings import Settings
 
@@ -13,12 +13,14 @@ class OracleSettings(Settings):
     engine: Literal["auto", "fast", "stock"] = "auto"
     device: str = "auto"
     precision: Literal["float32", "float64"] = "float32"
+    batch_size: PositiveInt | None = None  # for torch models; by default 32 on a GPU and 1 on a CPU
     weights: str | None = None
     calculator: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
     elements: list[str] | None = None
 
     # Relaxation
+    optimiser: Literal["fire", "bfgs"] = "fire"
     fmax: PositiveFloat = 0.02  # eV/Å
     max_steps: NonNegativeInt = 500
     relax_cell: bool = True

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from made.errors import MadeError
-from made.oracles import torch_models
+from made.oracles import torch_batches, torch_models
 from made.oracles.engine.network import Network
 from made.oracles.potential import Potential, PotentialCalculator, symbols_of
 from made.oracles.settings import OracleSettings
 from made.progress import notice
 from made.storage import atomic_write, cache_folder, file_hash
 
-ENGINE_VERSION = 1  # raise it when the exported arrays or the engine's numbers change
+ENGINE_VERSION = 2  # raise it when the exported arrays or the engine's numbers change
 CHECKPOINTS = {
     "sevennet-0": (
         "SevenNet_0__11Jul2024/checkpoint_sevennet_0.pth",
@@ -38,15 +38,22 @@ def load(settings: OracleSettings) -> Potential:
     if settings.engine == "fast" and not on_cpu:
         raise MadeError(f"oracle.engine=fast runs on the CPU. For oracle.device={settings.device}, use engine=stock.")
     if settings.engine != "stock" and on_cpu:
+        if (settings.batch_size or 1) > 1:
+            raise MadeError(
+                "The fast engine relaxes one structure at a time. Drop oracle.batch_size, or use engine=stock."
+            )
         network = _network(model)
         elements = symbols_of(network.atomic_numbers)
         identity["engine"] = f"fast {ENGINE_VERSION}"
-        return Potential(lambda: network, lambda: PotentialCalculator(network, elements), elements, identity)
+        return Potential(
+            network.for_relaxing, lambda: PotentialCalculator(network.for_atoms, elements), elements, identity
+        )
 
     device = torch_models.choose_device(settings.device)
     calculator = stock_calculator(model, device)
     identity |= {"engine": f"sevenn {importlib.metadata.version('sevenn')}", "device": device.partition(":")[0]}
-    return Potential.of_calculator(calculator, symbols_of(calculator.type_map), identity, stress=True)
+    potential = Potential.of_calculator(calculator, symbols_of(calculator.type_map), identity, stress=True)
+    return torch_batches.added(potential, torch_batches.sevennet, settings)
 
 
 def stock_calculator(model: str, device: str = "cpu") -> Any:

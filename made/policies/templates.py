@@ -35,7 +35,7 @@ class TemplateGenerator(Predictor):
             used = given[formula_text(formula)]
             ranked = predictor.ranked(source, formula, len(used) + n + SPARE_RANKS, self.own_formula)
             places = np.log1p(np.arange(len(ranked))) - state.rng.gumbel(size=len(ranked))
-            chosen = np.lexsort((places, [rank in used for rank in range(len(ranked))]))[:n].tolist()
+            chosen = np.lexsort((places, np.isin(range(len(ranked)), list(used))))[:n].tolist()
             crystals += [ranked[rank].crystal for rank in chosen]
             used.update(chosen)
         return crystals

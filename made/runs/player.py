@@ -7,7 +7,6 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from made import measures
 from made.crystals.crystal import Crystal
 from made.envs.episode import Episode
 from made.errors import MadeError, RunStopped, describe
@@ -69,6 +68,8 @@ def _play(models: Models, record: records.Record, call: Call) -> None:
             query,
             records.Cost(proposed - started, own_seconds, surrogates.calls, surrogates.seconds, counted),
         )
+    from made import measures  # its imports would hold up the first query
+
     call("add_measures", measures.of_episode(record.known, episode.queries, episode.tally, header.settings["protocol"]))
 
 

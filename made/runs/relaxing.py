@@ -6,6 +6,7 @@ from made.crystals.crystal import Crystal
 from made.launchers.crew import Crew
 from made.launchers.worker import Call
 from made.oracles import Evaluation, Oracle, cache
+from made.oracles.batches import portions
 from made.runs import shipping
 from made.runs.jobs import Models
 
@@ -20,13 +21,14 @@ def relax_all(
     models = Models(oracle.settings.model_dump(), None, {})
     sent = depot.packed(models) if depot else models
 
-    def keep(item: tuple[Models, Crystal], answer: Evaluation) -> None:
-        answers[item[1]] = cache.store(oracle, item[1], answer)
+    def keep(item: tuple[Models, Sequence[Crystal]], evaluations: list[Evaluation]) -> None:
+        for crystal, evaluation in zip(item[1], evaluations, strict=True):
+            answers[crystal] = cache.store(oracle, crystal, evaluation)
 
-    crew.run_all(_evaluate, [(sent, crystal) for crystal in todo], description, keep, depot)
+    crew.run_all(_evaluate, [(sent, each) for each in portions(todo, oracle.identity)], description, keep, depot)
     return [answers[crystal] for crystal in crystals]
 
 
-def _evaluate(item: tuple[Models, Crystal], call: Call) -> Evaluation:
-    models, crystal = item
-    return shipping.unpacked(models, call).load_oracle().evaluate(crystal)
+def _evaluate(item: tuple[Models, Sequence[Crystal]], call: Call) -> list[Evaluation]:
+    models, crystals = item
+    return shipping.unpacked(models, call).load_oracle().evaluate_many(crystals)

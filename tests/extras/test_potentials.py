@@ -7,7 +7,7 @@ import os
 
 import numpy as np
 import pytest
-from helpers import QUICK, b2, l12, made_command, rattled
+from helpers import QUICK, assert_batches_change_nothing, b2, l12, made_command, rattled
 
 import made
 from made import MadeError, oracles
@@ -102,6 +102,12 @@ def test_chgnet_with_its_shipped_weights_and_from_a_file(tmp_path):
     torch.save({"model": CHGNet.load().as_dict()}, tmp_path / "mine.pth")
     assert_matches(oracles.load("chgnet", weights=str(tmp_path / "mine.pth")), expected)
     assert oracles.load("chgnet").evaluate(b2(a=3.0)).structure.lattice.a == pytest.approx(2.88, abs=0.03)
+
+
+@pytest.mark.parametrize("model", ["orb-v3", "mace-mp-0", "chgnet"])
+def test_a_batch_gives_what_single_relaxations_do(model, orb_weights, mace_weights):
+    weights = {"orb-v3": orb_weights, "mace-mp-0": mace_weights}.get(model)
+    assert_batches_change_nothing(model, weights=weights, max_steps=2, fmax=1e-9)
 
 
 def test_models_keep_their_own_precision_and_leave_torch_as_it_was(mace_weights, orb_weights, monkeypatch):

@@ -1,5 +1,7 @@
 """The compiled engine against SevenNet's own calculator."""
 
+import json
+import os
 import subprocess
 import sys
 
@@ -10,6 +12,7 @@ from ase.build import bulk, make_supercell
 from helpers import b2, cube, l12, rattled, sample_frames
 
 from made import MadeError, oracles
+from made.crystals.crystal import Crystal
 from made.crystals.prototypes import aflow_prototypes
 from made.oracles import sevennet
 
@@ -63,8 +66,51 @@ def test_energy_ignores_rotation_wrapping_order_and_supercell(twins):
     assert np.ptp([twins[0].get_potential_energy(each) / len(each) for each in same]) < 1e-5
 
 
-def test_fast_and_stock_relax_to_the_same_place():
-    fast, stock = (oracles.load("sevennet-0", engine=engine).evaluate(rattled(b2())) for engine in ("fast", "stock"))
+@pytest.mark.parametrize("model", MODELS)
+def test_computing_only_distinct_atoms_changes_nothing(model):
+    network, rng, spared = sevennet._network(model), np.random.default_rng(0), []
+    cells = [p.crystal.atoms for p in aflow_prototypes() if len(p.crystal) <= 24] + [l12() * (2, 1, 3)]
+    for atoms in (each for each in cells if {*each.numbers} <= network.atomic_numbers):
+        atoms = atoms[rng.permutation(len(atoms))]
+        atoms.rotate(rng.uniform(0, 180), rng.normal(size=3), rotate_cell=True)
+        atoms.translate(rng.normal(size=3))
+        symmetric = network.for_relaxing(Crystal.of(atoms))
+        geometry = 1.03 * atoms.cell[:], 1.03 * atoms.positions
+        energy, forces, stress = network.for_atoms(atoms.numbers)(*geometry)
+        found = symmetric(*geometry)
+        assert found[0] == pytest.approx(energy, abs=1e-5 * len(atoms))
+        np.testing.assert_allclose(found[1], forces, atol=1e-3, rtol=0)
+        np.testing.assert_allclose(found[2], stress, atol=0.005 * units.GPa, rtol=0)
+        spared.append(1 - symmetric.orbits.distinct / len(atoms))
+    assert np.mean(spared) > 0.4
+
+
+def test_a_mirror_image_is_not_equivalent_to_the_models(twins):
+    atoms = rattled(l12(), 0.3, 0.1)
+    mirrored = Atoms(atoms.numbers, -atoms.positions, cell=atoms.cell, pbc=True)
+    assert abs(twins[1].get_forces(atoms) + twins[1].get_forces(mirrored)).max() > 1e-3
+
+
+def test_a_processor_with_narrow_vectors_gets_the_same_answers(tmp_path):
+    script = """
+import json, sys, ase.io, made
+from made.oracles.engine.lanes import WIDTH
+atoms, calculator = ase.io.read(sys.argv[1]), made.oracles.load("sevennet-l3i5").calculator()
+print(json.dumps([WIDTH, calculator.get_potential_energy(atoms), calculator.get_forces(atoms).tolist()]))
+"""
+    atoms, calculator = rattled(l12() * (1, 1, 2)), oracles.load("sevennet-l3i5").calculator()
+    atoms.write(tmp_path / "cell.traj")
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    width, energy, forces = json.loads(
+        subprocess.check_output([sys.executable, "-c", script, tmp_path / "cell.traj"], env=generic)
+    )
+    assert width == 8 and energy == pytest.approx(calculator.get_potential_energy(atoms), abs=1e-4)
+    np.testing.assert_allclose(forces, calculator.get_forces(atoms), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("atoms", [rattled(b2()), bulk("ZnO", "wurtzite", 3.2, c=5.3, u=0.37)], ids=["P1", "P63mc"])
+def test_fast_and_stock_relax_to_the_same_place(atoms):
+    fast, stock = (oracles.load("sevennet-0", engine=engine).evaluate(atoms) for engine in ("fast", "stock"))
     assert (fast.status, fast.steps) == (stock.status, stock.steps)
     assert fast.energy_per_atom == pytest.approx(stock.energy_per_atom, abs=1e-5)
 
@@ -97,5 +143,5 @@ def test_damaged_cached_arrays_are_made_again(empty_cache):
     expected = sevennet._network.__wrapped__("sevennet-0")
     (path,) = empty_cache.rglob("*.npz")
     path.write_bytes(path.read_bytes()[:5000])
-    arguments = l12().numbers, l12().cell[:], l12().positions
-    assert sevennet._network.__wrapped__("sevennet-0")(*arguments)[0] == expected(*arguments)[0]
+    again, atoms = sevennet._network.__wrapped__("sevennet-0"), l12()
+    assert len({n.for_atoms(atoms.numbers)(atoms.cell[:], atoms.positions)[0] for n in (expected, again)}) == 1

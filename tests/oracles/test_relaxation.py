@@ -13,6 +13,7 @@ from ase.optimize import FIRE
 from helpers import Stub, b2, cube, l12, rattled, sample_frames
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import expm
 
 from made import oracles
 from made.crystals import geometry
@@ -21,7 +22,9 @@ from made.crystals.formulas import formula_space
 from made.crystals.prototypes import aflow_prototypes
 from made.known import embedded
 from made.known.system_lists import parse_systems
-from made.oracles import fire, overlaps
+from made.oracles import frechet, overlaps
+from made.oracles.relaxation import Relaxation
+from made.oracles.settings import OracleSettings
 from made.policies.generators import random_cell
 
 CLOSE_PAIR = cube("Fe2", 4, [[0, 0, 0], [0.3, 0, 0]])
@@ -46,18 +49,35 @@ def test_follows_ase_step_by_step(atoms, relax_cell):
         expected.append((twin.cell[:].copy(), twin.positions.copy(), twin.get_potential_energy()))
     assert len(expected) > 15
 
-    def forces_at(cell, positions):
-        moved = Atoms(atoms.numbers, positions, cell=cell, pbc=True, calculator=EMT())
-        return moved.get_potential_energy(), moved.get_forces(), moved.get_stress(voigt=False)
-
-    for wanted, frame in zip(
-        expected, fire.trajectory(forces_at, atoms.cell[:], atoms.positions, relax_cell), strict=False
-    ):
-        for theirs, ours in zip(wanted, frame, strict=False):
+    relaxation = Relaxation(Crystal.of(atoms), OracleSettings(relax_cell=relax_cell))
+    relaxation.begin()
+    for wanted in expected:
+        moved = Atoms(atoms.numbers, relaxation.now.positions, cell=relaxation.now.cell, pbc=True, calculator=EMT())
+        for theirs, ours in zip(wanted, (moved.cell[:], moved.positions, moved.get_potential_energy()), strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-8, rtol=0)
+        relaxation.advance(moved.get_potential_energy(), moved.get_forces(), moved.get_stress(voigt=False))
     result = oracles.load("emt", relax_cell=relax_cell).evaluate(atoms)
     assert (result.status, result.steps) == ("ok", optimiser.nsteps)
     assert result.energy_per_atom == pytest.approx(expected[-1][2] / len(atoms), abs=1e-9)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([3, 6]), st.sampled_from([0, 1e-6, 0.1, 2]))
+def test_the_matrix_exponential_is_scipys(seed, size, scale):
+    matrix = np.random.default_rng(seed).normal(0, scale, (size, size))
+    np.testing.assert_allclose(frechet._expm(matrix), expm(matrix), rtol=0, atol=1e-11 * abs(expm(matrix)).max())
+
+
+@pytest.mark.parametrize("relax_cell", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+def test_bfgs_finds_the_minimum_that_fire_does_in_fewer_steps(seed, relax_cell):
+    atoms = rattled(l12(), 0.1, 0.04, seed)
+    fire, bfgs = (
+        oracles.load("sevennet-0", optimiser=name, relax_cell=relax_cell, fmax=0.005).evaluate(atoms)
+        for name in ("fire", "bfgs")
+    )
+    assert bfgs.status == fire.status == "ok" and bfgs.steps < 0.6 * fire.steps
+    assert bfgs.energy_per_atom == pytest.approx(fire.energy_per_atom, abs=1e-4)
+    assert relax_cell or (bfgs.crystal.cell == atoms.cell[:]).all()
 
 
 def test_the_step_limit_is_not_convergence():

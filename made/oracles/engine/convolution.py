@@ -3,183 +3,143 @@
     message[i, m_out] = Σ_j Σ_terms coupling · feature[j, m_in] · filter[i, j, m_edge]
     filter[i, j, m_edge] = Σ_edges radial(length) · harmonic[m_edge](direction)
 
-Channels never mix here, so the work splits into *blocks*: one (l_in, l_edge, l_out) path for 32 channels.
-A block's data fits the first-level cache. Features are tuples with one array of lanes per degree l, whose
-rows run over (m, atom, block of channels).
+Channels never mix here, so the work splits into *blocks*: one (l_in, l_edge, l_out) path for WIDTH channels, whose
+data fit the first-level cache. Each path is compiled to code of its own. A pair's filter never leaves the registers,
+and serves both directions: turning an edge round only flips the sign of the odd harmonics.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
+from made.oracles.engine.couplings import PATHS, coupling
 from made.oracles.engine.graph import Graph
-from made.oracles.engine.lanes import WIDTH, load, splat, store, total
-
-MAX_DEGREE = 3
-STRIDE = 2 * MAX_DEGREE + 1  # scratch rows per atom or pair
+from made.oracles.engine.lanes import Code, Numbers, Rows, kernel
 
 Features = tuple[np.ndarray, ...]
+"""For each degree l, an array of shape (blocks, atoms · (2l + 1), WIDTH)."""
 
 
 class Convolution(NamedTuple):
-    blocks: np.ndarray  # (blocks, 7): l_in, l_edge, l_out, input block, output block, first term, end of terms
-    terms: np.ndarray  # (terms, 3): m_in, m_edge, m_out of each non-zero coupling, by m_edge within a path
-    couplings: np.ndarray  # (terms): Clebsch-Gordan coefficients, with the layer's normalisation folded in
-    radial: np.ndarray  # (blocks, knots, WIDTH): spline coefficients of the radial network
+    paths: np.ndarray  # for each of PATHS: its number of blocks, and where they start in the messages and in `radial`
+    radial: np.ndarray  # (blocks, knots, WIDTH): spline coefficients, with the path's normalisation folded in
 
 
 @njit(cache=True)
 def forward(layer: Convolution, graph: Graph, features: Features, messages: Features) -> None:
-    """Add the convolution of `features` to `messages`."""
-    atoms = len(graph.atom_links) - 1
-    filters, source = _scratch(STRIDE * len(graph.pair_atoms)), _scratch(2 * STRIDE * atoms)
-    for block in range(len(layer.blocks)):
-        l_in, l_edge, l_out, block_in, block_out, first, end = layer.blocks[block]
-        terms, couplings = layer.terms[first:end], layer.couplings[first:end]
-        reversal = np.float32(1 - 2 * (l_edge % 2))  # the sign a harmonic takes when its edge is turned round
-        _sum_filters(graph, layer.radial[block], l_edge, filters)
-        _gather(features[l_in], l_in, block_in, atoms, np.float32(1), reversal, source)
-        _contract(graph, terms, couplings, 0, filters, source, messages[l_out], l_out, block_out)
+    """Set `messages` to the convolution of `features`."""
+    _forward((layer, graph, features, messages))
 
 
 @njit(cache=True)
 def backward(
-    layer: Convolution,
-    graph: Graph,
-    features: Features,
-    message_gradient: Features,
-    feature_gradient: Features,
-    edge_gradient: np.ndarray,
+    layer: Convolution, graph: Graph, features: Features, d_messages: Features, d_features: Features, pulls: np.ndarray
 ) -> None:
-    """Add the energy's gradient to `edge_gradient`, and to `feature_gradient` unless that is empty."""
-    atoms = len(graph.atom_links) - 1
-    filters, filter_gradient = _scratch(STRIDE * len(graph.pair_atoms)), _scratch(STRIDE)
-    source, upstream = _scratch(2 * STRIDE * atoms), _scratch(2 * STRIDE * atoms)
-    for block in range(len(layer.blocks)):
-        l_in, l_edge, l_out, block_in, block_out, first, end = layer.blocks[block]
-        terms, couplings = layer.terms[first:end], layer.couplings[first:end]
-        reversal = np.float32(1 - 2 * (l_edge % 2))
-        _gather(features[l_in], l_in, block_in, atoms, np.float32(1), reversal, source)
-        _gather(message_gradient[l_out], l_out, block_out, atoms, reversal, np.float32(1), upstream)
-        radial = layer.radial[block]
-        _pull_edges(graph, terms, couplings, radial, l_edge, source, upstream, filter_gradient, edge_gradient)
-        if len(feature_gradient[l_in]):
-            # The same contraction, run from output to input with every edge turned round.
-            _sum_filters(graph, radial, l_edge, filters)
-            _contract(graph, terms, couplings, 2, filters, upstream, feature_gradient[l_in], l_in, block_in)
+    """Set `d_features` to the energy's gradient, and add to the edges' `pulls` (see `graph.edge_gradient`)."""
+    _backward((layer, graph, features, d_messages, d_features, pulls))
 
 
-@njit(cache=True)
-def _scratch(rows: int) -> np.ndarray:
-    """Rows that start on a cache line: a load across two lines costs double."""
-    memory = np.empty((rows + 1) * WIDTH, np.float32)
-    skip = (-np.intp(memory.ctypes.data) % 64) // 4
-    return memory[skip : skip + rows * WIDTH].reshape(rows, WIDTH)
+@kernel
+def _forward(code: Code, layer: Any, graph: Any, features: Any, messages: Any) -> None:
+    for block in _blocks(code, layer, graph):
+        _clear(code, messages[block.l_out].rows(block.output), messages[block.l_out].shape[1])
+        for pair in code.range(0, graph.pair_atoms.shape[0]):
+            summed = code.registers(2 * block.l_edge + 1)
+            for _, radial, spline, harmonics in block.edges(code, pair):
+                weight = _interpolate(radial, spline, 0)
+                for m, harmonic in enumerate(harmonics):
+                    summed[m] += weight * harmonic
+            block.send(block.matrix(summed), block.inputs(features, pair), block.outputs(messages, pair))
 
 
-@njit(cache=True)
-def _gather(
-    rows: np.ndarray, degree: int, block: int, atoms: int, along: np.float32, against: np.float32, into: np.ndarray
-) -> None:
-    """Copy one block twice: signed for links along their edges, then for links against them."""
-    blocks = len(rows) // ((2 * degree + 1) * atoms)
-    for m in range(2 * degree + 1):
-        for atom in range(atoms):
-            value = load(rows, (m * atoms + atom) * blocks + block)
-            store(into, atom * STRIDE + m, splat(along) * value)
-            store(into, (atoms + atom) * STRIDE + m, splat(against) * value)
+@kernel
+def _backward(code: Code, layer: Any, graph: Any, features: Any, d_messages: Any, d_features: Any, pulls: Any) -> None:
+    for array in d_features:
+        _clear(code, array.rows(), array.shape[0] * array.shape[1])
+    for block in _blocks(code, layer, graph):
+        size, edge_count = 2 * block.l_edge + 1, graph.knot.shape[0]
+        for pair in code.range(0, graph.pair_atoms.shape[0]):
+            upstream = block.outputs(d_messages, pair)
+            d_filter = block.filter_gradient(block.inputs(features, pair), upstream)
+            summed = code.registers(size)
+            for edge, radial, spline, harmonics in block.edges(code, pair):
+                weight, slope = _interpolate(radial, spline, 0), _interpolate(radial, spline, 1)
+                pull = pulls.rows(edge_count * (block.l_edge * (block.l_edge + 1)) + edge * (size + 1))
+                pull[size] += slope * sum(d * harmonic for d, harmonic in zip(d_filter, harmonics, strict=True))
+                for m, harmonic in enumerate(harmonics):
+                    summed[m] += weight * harmonic
+                    if block.l_edge:
+                        pull[m] += weight * d_filter[m]
+            transposed = {(m_in, m_out): entry for (m_out, m_in), entry in block.matrix(summed).items()}
+            block.send(transposed, upstream[::-1], block.inputs(d_features, pair)[::-1])
 
 
-@njit(cache=True, inline="always")
-def _interpolate(radial: np.ndarray, knot: int, weights: np.ndarray, edge: int, derivative: int):  # type: ignore[no-untyped-def]
-    return (
-        splat(weights[edge, derivative, 0]) * load(radial, knot)
-        + splat(weights[edge, derivative, 1]) * load(radial, knot + 1)
-        + splat(weights[edge, derivative, 2]) * load(radial, knot + 2)
-        + splat(weights[edge, derivative, 3]) * load(radial, knot + 3)
-    )
+def _clear(code: Code, rows: Rows, count: Any) -> None:
+    for row in code.range(0, count):
+        rows[row] = 0
 
 
-@njit(cache=True)
-def _sum_filters(graph: Graph, radial: np.ndarray, degree: int, filters: np.ndarray) -> None:
-    """One filter per pair. Small cells have many edges a pair, and this is the last step that sees them."""
-    pair_edges, knot, spline, harmonics = graph.pair_edges, graph.knot, graph.spline, graph.harmonics
-    for pair in range(len(pair_edges) - 1):
-        for edge in range(pair_edges[pair], pair_edges[pair + 1]):
-            weight = _interpolate(radial, knot[edge], spline, edge, 0)
-            for m in range(2 * degree + 1):
-                value = weight * splat(harmonics[edge, np.uintp(degree * degree + m), 0])
-                if edge > pair_edges[pair]:
-                    value += load(filters, pair * STRIDE + m)
-                store(filters, pair * STRIDE + m, value)
+def _interpolate(radial: Rows, spline: Numbers, derivative: int) -> Any:
+    return sum(spline[4 * derivative + k] * radial[k] for k in range(4))
 
 
-@njit(cache=True)
-def _contract(
-    graph: Graph,
-    terms: np.ndarray,
-    couplings: np.ndarray,
-    source_column: int,
-    filters: np.ndarray,
-    source: np.ndarray,
-    target: np.ndarray,
-    degree: int,
-    block: int,
-) -> None:
-    atom_links, link_pair, link_sender = graph.atom_links, graph.link_pair, graph.link_sender
-    atoms = len(atom_links) - 1
-    blocks = len(target) // ((2 * degree + 1) * atoms)
-    for atom in range(atoms):
-        for term in range(len(terms)):
-            m_source, m_edge, m_target = terms[term, source_column], terms[term, 1], terms[term, 2 - source_column]
-            summed = splat(0)
-            for link in range(atom_links[atom], atom_links[atom + 1]):
-                sent = load(source, link_sender[link] * STRIDE + m_source)
-                summed += sent * load(filters, link_pair[link] * STRIDE + m_edge)
-            row = (m_target * atoms + atom) * blocks + block
-            store(target, row, load(target, row) + splat(couplings[term]) * summed)
+def _blocks(code: Code, layer: Any, graph: Any) -> Iterator["_Block"]:
+    for index, path in enumerate(PATHS):
+        count, first_output, first_radial = (layer.paths[index, column] for column in range(3))
+        for block in code.range(0, count):
+            yield _Block(path, layer, graph, block, first_output + block, first_radial + block)
 
 
-@njit(cache=True)
-def _pull_edges(
-    graph: Graph,
-    terms: np.ndarray,
-    couplings: np.ndarray,
-    radial: np.ndarray,
-    degree: int,
-    source: np.ndarray,
-    upstream: np.ndarray,
-    filter_gradient: np.ndarray,
-    edge_gradient: np.ndarray,
-) -> None:
-    """The gradient of each pair's filter, passed on to the vectors of that pair's edges."""
-    pair_atoms, pair_edges, knot, spline = graph.pair_atoms, graph.pair_edges, graph.knot, graph.spline
-    harmonics, directions = graph.harmonics, graph.directions
-    against = (len(graph.atom_links) - 1) * STRIDE
-    for pair in range(len(pair_atoms)):
-        first, second = pair_atoms[pair, 0] * STRIDE, pair_atoms[pair, 1] * STRIDE
-        summed, m_edge = splat(0), terms[0, 1]
-        for term in range(len(terms)):
-            if terms[term, 1] != m_edge:
-                store(filter_gradient, m_edge, summed)
-                summed, m_edge = splat(0), terms[term, 1]
-            m_in, m_out = terms[term, 0], terms[term, 2]
-            both_ways = load(upstream, against + first + m_out) * load(source, second + m_in)
-            both_ways += load(upstream, second + m_out) * load(source, first + m_in)
-            summed += splat(couplings[term]) * both_ways
-        store(filter_gradient, m_edge, summed)
+class _Block:
+    """The steps that both kernels are made of. *Ends* are the rows of a pair's first and second atom."""
 
-        for edge in range(pair_edges[pair], pair_edges[pair + 1]):
-            stretch = turn_x = turn_y = turn_z = splat(0)
-            for m in range(2 * degree + 1):
-                gradient, component = load(filter_gradient, m), np.uintp(degree * degree + m)
-                stretch += gradient * splat(harmonics[edge, component, 0])
-                turn_x += gradient * splat(harmonics[edge, component, 1])
-                turn_y += gradient * splat(harmonics[edge, component, 2])
-                turn_z += gradient * splat(harmonics[edge, component, 3])
-            weight = _interpolate(radial, knot[edge], spline, edge, 0)
-            stretch = stretch * _interpolate(radial, knot[edge], spline, edge, 1)
-            edge_gradient[edge, 0] += total(stretch * splat(directions[edge, 0]) + weight * turn_x)
-            edge_gradient[edge, 1] += total(stretch * splat(directions[edge, 1]) + weight * turn_y)
-            edge_gradient[edge, 2] += total(stretch * splat(directions[edge, 2]) + weight * turn_z)
+    def __init__(self, path: tuple[int, int, int], layer: Any, graph: Any, index: Any, output: Any, table: Any) -> None:
+        self.l_in, self.l_edge, self.l_out = path
+        self.output = output
+        self._radial, self._graph, self._index, self._table = layer.radial, graph, index, table
+        self._reversal = (-1) ** self.l_edge
+        self._terms: dict[tuple[int, int], list[tuple[int, float]]] = {}
+        for m_out, m_in, m_edge in np.argwhere(coupling(*path).transpose(2, 0, 1)).tolist():
+            self._terms.setdefault((m_out, m_in), []).append((m_edge, coupling(*path)[m_in, m_edge, m_out].item()))
+
+    def inputs(self, features: Any, pair: Any) -> list[Rows]:
+        return self._ends(features, self.l_in, self._index, pair)
+
+    def outputs(self, messages: Any, pair: Any) -> list[Rows]:
+        return self._ends(messages, self.l_out, self.output, pair)
+
+    def _ends(self, arrays: Any, degree: int, block: Any, pair: Any) -> list[Rows]:
+        return [arrays[degree].rows(block, self._graph.pair_atoms[pair, end] * (2 * degree + 1)) for end in (0, 1)]
+
+    def edges(self, code: Code, pair: Any) -> Iterator[tuple[Any, Rows, Numbers, list[Any]]]:
+        graph, degree = self._graph, self.l_edge
+        for edge in code.range(graph.pair_edges[pair], graph.pair_edges[pair + 1]):
+            radial, harmonics = self._radial.rows(self._table, graph.knot[edge]), graph.harmonics.numbers(edge)
+            radial.prefetch(self._radial.shape[1] + 1)  # the same place in the next block's table
+            of_degree = [harmonics[degree**2 + m] for m in range(2 * degree + 1)]
+            yield edge, radial, graph.spline.numbers(edge), of_degree
+
+    def matrix(self, filters: Rows) -> dict[tuple[int, int], Any]:
+        """The filter as a sparse matrix from m_in to m_out."""
+        return {place: sum(filters[m] * factor for m, factor in terms) for place, terms in self._terms.items()}
+
+    def send(self, matrix: dict[tuple[int, int], Any], sources: list[Rows], targets: list[Rows]) -> None:
+        """Add matrix · source to the opposite end's target, along the edges and then against them."""
+        for row in sorted({row for row, _ in matrix}):
+            entries = [(column, entry) for (own, column), entry in matrix.items() if own == row]
+            for target, source, sign in ((targets[0], sources[1], 1), (targets[1], sources[0], self._reversal)):
+                total = target[row]
+                for column, entry in entries:
+                    total = total + entry * source[column] if sign == 1 else total - entry * source[column]
+                target[row] = total
+
+    def filter_gradient(self, features: list[Rows], upstream: list[Rows]) -> list[Any]:
+        gradient: list[Any] = [0] * (2 * self.l_edge + 1)
+        for (m_out, m_in), terms in self._terms.items():
+            along, against = upstream[0][m_out] * features[1][m_in], upstream[1][m_out] * features[0][m_in]
+            both_ways = along + against if self._reversal == 1 else along - against
+            for m_edge, factor in terms:
+                gradient[m_edge] += both_ways * factor
+        return gradient

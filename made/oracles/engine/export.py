@@ -13,9 +13,10 @@ from ase.data import chemical_symbols
 from e3nn import o3
 from scipy.interpolate import make_lsq_spline
 
-from made.oracles.engine.lanes import WIDTH
+from made.oracles.engine.couplings import PATHS, coupling
 
-SPLINE_INTERVALS = 500
+SEAM, SEAM_LENGTH = 350, 4.5  # the knot, and the length in Å, at which SevenNet-0 starts to fade an edge out
+SPACING = SEAM_LENGTH**0.5 / SEAM
 NEGLIGIBLE = 1e-6
 
 
@@ -32,15 +33,19 @@ def export(model: Any) -> dict[str, np.ndarray]:
         return table
 
     (hidden,), (final,) = _matrices(modules["reduce_input_to_hidden"]), _matrices(modules["reduce_hidden_to_energy"])
+    # The gates' constant factor goes into whatever reads their outputs.
+    gain = float(modules["0_equivariant_gate"].gate.act_scalars.acts[0].cst)
+    polynomials = _polynomials(edges.spherical)
     weights = {
         "cutoff": np.array(model.cutoff),
-        "intervals": np.array(SPLINE_INTERVALS),
+        "spacing": np.array(SPACING),
+        "seam": np.array(SEAM),
         "layers": np.array(layers),
         "atomic_numbers": np.array(list(model.type_map)),
-        "polynomials": _polynomials(edges.spherical),
-        "activation_gain": np.array(modules["0_equivariant_gate"].gate.act_scalars.acts[0].cst),
+        "powers": polynomials[:, :4].astype(np.uint8),
+        "coefficients": polynomials[:, 4].copy(),
         "embedding": by_atomic_number(_matrices(modules["onehot_to_feature_x"])[0]),
-        "readout": (hidden @ final)[:, 0],
+        "readout": gain * (hidden @ final)[:, 0],
         "scale": by_atomic_number(rescale.scale.detach().numpy()),
         "shift": by_atomic_number(rescale.shift.detach().numpy()),
     }
@@ -48,7 +53,7 @@ def export(model: Any) -> dict[str, np.ndarray]:
     for index in range(layers):
         for role, name in roles.items():
             for degree, matrix in enumerate(_matrices(modules[f"{index}_{name}"])):
-                weights[f"{index}.{role}.{degree}"] = matrix
+                weights[f"{index}.{role}.{degree}"] = matrix * (gain if index and role != "mix_out" else 1)
         for field, array in _convolution(modules[f"{index}_convolution"], edges, model.cutoff).items():
             weights[f"{index}.{field}"] = array
     return weights
@@ -84,31 +89,36 @@ def _polynomials(spherical: Any) -> np.ndarray:
 
 
 def _convolution(module: Any, edges: Any, cutoff: float) -> dict[str, np.ndarray]:
-    product = module.convolution
-    terms: list[tuple[int, int, int]] = []
-    blocks, couplings = [], []
+    """The fields of a `Convolution`, counted in channels instead of blocks."""
+    product, found, first_weight = module.convolution, {}, 0
+    table = _radial_table(module, edges, cutoff) / float(module.denominator)
     for path in product.instructions:
         channels, irrep_in = product.irreps_in1[path.i_in1]
         degrees = irrep_in.l, product.irreps_in2[path.i_in2].ir.l, product.irreps_out[path.i_out].ir.l
-        earlier_channels = sum(mul for mul, irrep in product.irreps_out[: path.i_out] if irrep.l == degrees[2])
-        coupling = _coupling(product, path, degrees) / float(module.denominator)
-        first = len(terms)
-        for m_edge, m_in, m_out in np.argwhere(abs(coupling.transpose(1, 0, 2)) > NEGLIGIBLE):
-            terms.append((m_in, m_edge, m_out))
-            couplings.append(coupling[m_in, m_edge, m_out])
-        for block in range(channels // WIDTH):
-            blocks.append((*degrees, block, earlier_channels // WIDTH + block, first, len(terms)))
+        first_output = sum(mul for mul, irrep in product.irreps_out[: path.i_out] if irrep.l == degrees[2])
+        own, compiled = _coupling(product, path, degrees), coupling(*degrees)
+        factor = np.vdot(own, compiled) / np.vdot(compiled, compiled)
+        assert abs(own - factor * compiled).max() < NEGLIGIBLE
+        found[degrees] = first_output, factor * table[:, first_weight : first_weight + channels]
+        first_weight += channels
 
-    lengths = torch.linspace(1e-6, cutoff, 8 * SPLINE_INTERVALS, dtype=torch.float64)
-    radial = module.weight_nn(edges.basis_function(lengths) * edges.cutoff_function(lengths)[:, None])
-    knots = cutoff * np.arange(-3, SPLINE_INTERVALS + 4) / SPLINE_INTERVALS
-    table = make_lsq_spline(lengths.numpy(), radial.numpy(), knots).c.reshape(-1, len(blocks), WIDTH)
+    first_outputs, parts = zip(*(found.get(degrees, (0, table[:, :0])) for degrees in PATHS), strict=True)
+    counts = np.array([part.shape[1] for part in parts], np.int64)
     return {
-        "blocks": np.array(blocks, np.int64),
-        "terms": np.array(terms, np.int64),
-        "couplings": np.array(couplings, np.float32),
-        "radial": np.ascontiguousarray(table.transpose(1, 0, 2), np.float32),
+        "paths": np.column_stack([counts, first_outputs, counts.cumsum() - counts]),
+        "radial": np.hstack(parts, dtype=np.float32),
     }
+
+
+def _radial_table(module: Any, edges: Any, cutoff: float) -> np.ndarray:
+    """B-spline coefficients by (knot, channel): of one spline up to the seam, and then of another."""
+    pieces = []
+    for first, last in ((0, SEAM), (SEAM, cutoff**0.5 / SPACING)):
+        places = torch.linspace(first + 1e-3, last - 1e-6, 8 * int(last - first), dtype=torch.float64)
+        lengths = (places * SPACING) ** 2
+        radial = module.weight_nn(edges.basis_function(lengths) * edges.cutoff_function(lengths)[:, None])
+        pieces.append(make_lsq_spline(places.numpy(), radial.numpy(), np.arange(first - 3.0, np.ceil(last) + 4)).c)
+    return np.vstack(pieces)
 
 
 def _coupling(product: Any, path: Any, degrees: tuple[int, int, int]) -> np.ndarray:

@@ -5,111 +5,131 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from made.crystals.geometry import neighbours
+from made.oracles.engine.lanes import WIDTH
+
+
+class Basis(NamedTuple):
+    """The functions of an edge's vector from which every filter is made."""
+
+    spacing: float  # of the knots in √length, which puts most where the radial functions are steepest
+    seam: int  # the knot at which a second spline starts, as the cutoff function has a kink there
+    powers: np.ndarray  # (terms, 4): each term's spherical harmonic, and its powers of x, y and z
+    coefficients: np.ndarray  # (terms)
 
 
 class Graph(NamedTuple):
     """An *edge* joins an atom to one periodic image of another, and is listed in one direction only.
 
-    A *pair* is all the edges between the same two atoms. A *link* is a pair seen from one of its ends.
+    A *pair* is all the edges between the same two atoms.
     """
 
     pair_atoms: np.ndarray  # (pairs, 2): edges point from the first atom to the second
     pair_edges: np.ndarray  # (pairs + 1): where each pair's edges start
-    atom_links: np.ndarray  # (atoms + 1): where each atom's links start
-    link_pair: np.ndarray
-    link_sender: np.ndarray  # the other atom, plus the atom count when seen against the edges' direction
-    vectors: np.ndarray  # (edges, 3), Å
-    directions: np.ndarray  # (edges, 3), unit length
     knot: np.ndarray  # (edges): the first of the four spline coefficients that count at this length
     spline: np.ndarray  # (edges, 2, 4): their weights in the value and in the slope
-    harmonics: np.ndarray  # (edges, components, 4): each spherical harmonic and its gradient
+    harmonics: np.ndarray  # (edges, components)
 
 
-def build_graph(
-    cell: np.ndarray, positions: np.ndarray, cutoff: float, intervals: int, polynomials: np.ndarray
-) -> Graph:
-    atoms, vectors, lengths = neighbours(cell, positions, cutoff)
-    directions = vectors / lengths[:, None]
-    pair_atoms, pair_edges, atom_links, link_pair, link_sender = _group(atoms, len(positions))
-    knot, spline = _spline_weights(lengths, cutoff / intervals, intervals)
-    return Graph(
-        pair_atoms,
-        pair_edges,
-        atom_links,
-        link_pair,
-        link_sender,
-        vectors,
-        directions.astype(np.float32),
-        knot,
-        spline,
-        _harmonics(directions, lengths, polynomials),
-    )
+def build_graph(basis: Basis, atoms: np.ndarray, vectors: np.ndarray, lengths: np.ndarray) -> Graph:
+    """From edges that are sorted by their atoms."""
+    (pair_atoms, pair_edges), (knot, spline) = _pairs(atoms), _spline_weights(basis, lengths)
+    return Graph(pair_atoms, pair_edges, knot, spline, harmonics(basis, vectors / lengths[:, None]))
 
 
 @njit(cache=True)
-def _group(edge_atoms: np.ndarray, atom_count: int) -> tuple[np.ndarray, ...]:
-    """Pairs and links from edges sorted by their atoms. Indices are unsigned to spare numba's sign checks."""
-    edge_count = len(edge_atoms)
-    pair_atoms = np.empty((edge_count, 2), np.uint32)
-    pair_edges = np.empty(edge_count + 1, np.uint32)
-    atom_links = np.zeros(atom_count + 1, np.uint32)
-    pairs = 0
-    for edge in range(edge_count):
-        first, second = edge_atoms[edge, 0], edge_atoms[edge, 1]
-        if edge == 0 or first != edge_atoms[edge - 1, 0] or second != edge_atoms[edge - 1, 1]:
-            pair_atoms[pairs, 0], pair_atoms[pairs, 1], pair_edges[pairs] = first, second, edge
-            atom_links[first + 1] += 1
-            atom_links[second + 1] += 1
+def _pairs(atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pair_atoms, pair_edges, pairs = np.empty((len(atoms), 2), np.int64), np.empty(len(atoms) + 1, np.int64), 0
+    for edge in range(len(atoms)):
+        if edge == 0 or atoms[edge, 0] != atoms[edge - 1, 0] or atoms[edge, 1] != atoms[edge - 1, 1]:
+            pair_atoms[pairs, 0], pair_atoms[pairs, 1], pair_edges[pairs] = atoms[edge, 0], atoms[edge, 1], edge
             pairs += 1
-    pair_edges[pairs] = edge_count
-    for atom in range(atom_count):
-        atom_links[atom + 1] += atom_links[atom]
-
-    link_pair = np.empty(2 * pairs, np.uint32)
-    link_sender = np.empty(2 * pairs, np.uint32)
-    next_link = atom_links.copy()
-    for pair in range(pairs):
-        for end in range(2):
-            link = next_link[pair_atoms[pair, end]]
-            link_pair[link], link_sender[link] = pair, pair_atoms[pair, 1 - end] + end * atom_count
-            next_link[pair_atoms[pair, end]] += 1
-    return pair_atoms[:pairs], pair_edges[: pairs + 1], atom_links, link_pair, link_sender
+    pair_edges[pairs] = len(atoms)
+    return pair_atoms[:pairs], pair_edges[: pairs + 1]
 
 
 @njit(cache=True)
-def _spline_weights(lengths: np.ndarray, spacing: float, intervals: int) -> tuple[np.ndarray, np.ndarray]:
+def _spline_weights(basis: Basis, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The uniform cubic B-spline basis at each length."""
-    knot = np.empty(len(lengths), np.uint32)
+    knot = np.empty(len(lengths), np.int64)
     weights = np.empty((len(lengths), 2, 4), np.float32)
     for edge, length in enumerate(lengths):
-        knot[edge] = min(int(length / spacing), intervals - 1)
-        t = length / spacing - knot[edge]
+        place = np.sqrt(length) / basis.spacing
+        knot[edge] = int(place) + 3 * (place >= basis.seam)
+        t = place - int(place)
         s = 1 - t
         values = (s**3 / 6, t**3 / 2 - t**2 + 2 / 3, s**3 / 2 - s**2 + 2 / 3, t**3 / 6)
         slopes = (-(s**2) / 2, 1.5 * t**2 - 2 * t, 2 * s - 1.5 * s**2, t**2 / 2)
         for k in range(4):
-            weights[edge, 0, k], weights[edge, 1, k] = values[k], slopes[k] / spacing
+            weights[edge, 0, k], weights[edge, 1, k] = values[k], slopes[k] * place / (2 * length)
     return knot, weights
 
 
 @njit(cache=True)
-def _harmonics(directions: np.ndarray, lengths: np.ndarray, polynomials: np.ndarray) -> np.ndarray:
-    """Each row of `polynomials` is one term: (component, power of x, of y, of z, coefficient)."""
-    result = np.zeros((len(lengths), int(polynomials[-1, 0]) + 1, 4), np.float32)
-    power = np.ones((3, 5))  # power[axis, k + 1] is the k-th power, so that k - 1 is always in range
-    for edge in range(len(lengths)):
+def _fill_powers(power: np.ndarray, x: float, y: float, z: float) -> None:
+    """power[axis, k + 1] becomes the k-th power, so that k - 1 is always in range."""
+    for axis, value in enumerate((x, y, z)):
+        power[axis, 2], power[axis, 3], power[axis, 4] = value, value * value, value * value * value
+
+
+@njit(cache=True)
+def _term(powers: np.ndarray, term: int) -> tuple[int, int, int, int]:
+    return powers[term, 0], powers[term, 1], powers[term, 2], powers[term, 3]  # a row's view would cost more
+
+
+@njit(cache=True)
+def harmonics(basis: Basis, directions: np.ndarray) -> np.ndarray:
+    result, power = np.zeros((len(directions), int(basis.powers[-1, 0]) + 1), np.float32), np.ones((3, 5))
+    for edge in range(len(directions)):
+        _fill_powers(power, directions[edge, 0], directions[edge, 1], directions[edge, 2])
+        for term in range(len(basis.powers)):
+            component, a, b, c = _term(basis.powers, term)
+            result[edge, component] += basis.coefficients[term] * power[0, a + 1] * power[1, b + 1] * power[2, c + 1]
+    return result
+
+
+@njit(cache=True, fastmath={"reassoc"})
+def _total(rows: np.ndarray, row: int) -> float:
+    total = np.float32(0)
+    for lane in range(WIDTH):
+        total += rows[row, lane]
+    return float(total)
+
+
+@njit(cache=True)
+def edge_gradient(basis: Basis, vectors: np.ndarray, lengths: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+    """The energy's gradient by each edge's vector.
+
+    `pulls` has, degree by degree and then edge by edge, the gradient by the 2l + 1 harmonics and by the length.
+    It is still spread over lanes, as summing those in every block would cost more than the block.
+    """
+    edges, degrees = len(lengths), int(np.sqrt(basis.powers[-1, 0] + 1))
+    gradient, by_harmonic, power = np.empty((edges, 3)), np.empty(degrees**2), np.ones((3, 5))
+    for edge in range(edges):
+        along = 0.0
+        for degree in range(degrees):
+            first = edges * degree * (degree + 1) + edge * (2 * degree + 2)
+            along += _total(pulls, first + 2 * degree + 1)
+            for m in range(2 * degree + 1):
+                by_harmonic[degree**2 + m] = _total(pulls, first + m) / lengths[edge]
+        x, y, z = vectors[edge, 0] / lengths[edge], vectors[edge, 1] / lengths[edge], vectors[edge, 2] / lengths[edge]
+        _fill_powers(power, x, y, z)
+        by_x = by_y = by_z = 0.0
+        for term in range(len(basis.powers)):
+            component, a, b, c = _term(basis.powers, term)
+            factor = basis.coefficients[term] * by_harmonic[component]
+            by_x += factor * a * power[0, a] * power[1, b + 1] * power[2, c + 1]
+            by_y += factor * b * power[0, a + 1] * power[1, b] * power[2, c + 1]
+            by_z += factor * c * power[0, a + 1] * power[1, b + 1] * power[2, c]
+        along -= by_x * x + by_y * y + by_z * z  # moving along the edge leaves its direction alone
+        gradient[edge, 0], gradient[edge, 1], gradient[edge, 2] = by_x + along * x, by_y + along * y, by_z + along * z
+    return gradient
+
+
+@njit(cache=True)
+def forces(atoms: np.ndarray, gradient: np.ndarray, atom_count: int) -> np.ndarray:
+    result = np.zeros((atom_count, 3))
+    for edge in range(len(atoms)):
         for axis in range(3):
-            for k in range(2, 5):
-                power[axis, k] = power[axis, k - 1] * directions[edge, axis]
-        for term in range(len(polynomials)):
-            component, coefficient = int(polynomials[term, 0]), polynomials[term, 4]
-            a, b, c = int(polynomials[term, 1]), int(polynomials[term, 2]), int(polynomials[term, 3])
-            x, y, z = power[0, a + 1], power[1, b + 1], power[2, c + 1]
-            slopes = (a * power[0, a] * y * z, b * x * power[1, b] * z, c * x * y * power[2, c])
-            result[edge, component, 0] += coefficient * x * y * z
-            for axis in range(3):
-                # Moving along the edge leaves its direction alone, so that part of the gradient is removed.
-                along = (a + b + c) * x * y * z * directions[edge, axis]
-                result[edge, component, axis + 1] += coefficient * (slopes[axis] - along) / lengths[edge]
+            result[atoms[edge, 0], axis] += gradient[edge, axis]
+            result[atoms[edge, 1], axis] -= gradient[edge, axis]
     return result

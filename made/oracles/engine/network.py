@@ -1,127 +1,173 @@
-"""The network around the convolutions: per-atom matrix products and gates, forwards and backwards.
+"""The network: five layers of gate(mix_out(convolve(mix_in(x))) + skip(x)), forwards and backwards."""
 
-Features are lists with one float32 matrix per degree l, of shape ((2l + 1) · atoms, channels).
-"""
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numba import njit
 
-from made.oracles.engine import convolution
-from made.oracles.engine.graph import Graph, build_graph
-from made.oracles.engine.lanes import WIDTH
+from made.crystals import geometry
+from made.crystals.crystal import Crystal
+from made.oracles.engine import atomwise, convolution, graph
+from made.oracles.engine.convolution import Features
+from made.oracles.engine.couplings import DEGREES
+from made.oracles.engine.lanes import WIDTH, aligned_zeros, in_blocks
+from made.oracles.engine.orbits import Orbits
 
-Features = list[np.ndarray]
-Backward = Callable[[Features, np.ndarray], Features]
-
-_NO_ROWS = np.empty((0, WIDTH), np.float32)
+_MixCall = tuple[np.ndarray, np.ndarray, np.ndarray, int, int]
 
 
 class Network:
-    """Energy, forces and stress from the arrays that `export` takes out of a checkpoint."""
+    """The arrays that `export` takes out of a checkpoint, laid out for this processor."""
 
     def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
-        self._cutoff, self._intervals = float(weights["cutoff"]), int(weights["intervals"])
-        self._polynomials = weights["polynomials"]
-        self._embedding, self._readout = weights["embedding"], weights["readout"]
-        self._scale, self._shift = weights["scale"], weights["shift"]
-        self._layers = [_Layer(weights, index) for index in range(int(weights["layers"]))]
+        self.cutoff = float(weights["cutoff"])
+        self.basis = graph.Basis(
+            float(weights["spacing"]), int(weights["seam"]), weights["powers"], weights["coefficients"]
+        )
+        self.embedding, self.readout = weights["embedding"], weights["readout"]
+        self.scale, self.shift = weights["scale"], weights["shift"]
+        self.layers = [_Layer(weights, index) for index in range(int(weights["layers"]))]
         self.atomic_numbers = frozenset(weights["atomic_numbers"].tolist())
 
-    def __call__(
-        self, numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray
-    ) -> tuple[float, np.ndarray, np.ndarray]:
-        """Energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
-        graph = build_graph(cell, positions, self._cutoff, self._intervals, self._polynomials)
-        features, tape = [self._embedding[numbers]], []
-        for layer in self._layers:
-            features, backward = layer.forward(graph, features)
-            tape.append(backward)
-        scale = self._scale[numbers]
-        energy = (features[0] @ self._readout) @ scale + self._shift[numbers].sum()
+    def for_atoms(self, numbers: np.ndarray) -> "Evaluator":
+        """For any geometry of these atoms."""
+        return Evaluator(self, numbers, Orbits.none(len(numbers), self.basis))
 
-        gradient = [np.outer(scale, self._readout).astype(np.float32)]
-        edge_gradient = np.zeros_like(graph.vectors)
-        for backward in reversed(tape):
-            gradient = backward(gradient, edge_gradient)
-        stress = graph.vectors.T @ edge_gradient / abs(np.linalg.det(cell))
-        return float(energy), _forces(graph, edge_gradient), (stress + stress.T) / 2
+    def for_relaxing(self, crystal: Crystal) -> "Evaluator":
+        """For geometries that keep this crystal's symmetry."""
+        return Evaluator(self, crystal.numbers, Orbits.of(crystal, self.basis))
+
+
+class Evaluator:
+    """Force calls on one set of atoms, with the memory for their features allocated once."""
+
+    def __init__(self, network: Network, numbers: np.ndarray, orbits: Orbits) -> None:
+        self._network, self.orbits = network, orbits
+        numbers, shared = numbers[orbits.order], _Shared(len(numbers))
+        inputs = shared.new([network.embedding.shape[1]])
+        inputs[0][:] = in_blocks(network.embedding[numbers])
+        self._passes: list[_Pass] = []
+        for layer in network.layers:
+            self._passes.append(_Pass(layer, orbits, shared, inputs, is_first=not self._passes))
+            inputs = self._passes[-1].outputs
+
+        distinct, weights = numbers[: orbits.distinct], np.zeros(len(numbers))
+        weights[: orbits.distinct] = network.scale[distinct] * orbits.multiplicities
+        self._readout = shared.new([len(network.readout)])  # the energy is linear, so this is also its gradient
+        self._readout[0][:] = in_blocks(np.outer(weights, network.readout))
+        self._readout_exactly = self._readout[0].astype(float).ravel()
+        self._shift = network.shift[numbers].sum()
+        self._pulls = aligned_zeros(0)
+
+    def __call__(self, cell: np.ndarray, positions: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
+        basis, orbits = self._network.basis, self.orbits
+        atoms, vectors, lengths = geometry.neighbours(
+            cell, positions[orbits.order], self._network.cutoff, first=orbits.distinct
+        )
+        edges = graph.build_graph(basis, atoms, vectors, lengths)
+        for each in self._passes:
+            each.forward(edges)
+        energy = self._passes[-1].outputs[0].ravel() @ self._readout_exactly + self._shift
+
+        gradient, pulls = self._readout, self._cleared_pulls(edges)
+        for each in reversed(self._passes):
+            gradient = each.backward(edges, gradient, pulls)
+        by_edge = graph.edge_gradient(basis, vectors, lengths, pulls)
+        stress = vectors.T @ by_edge / geometry.volume(cell)
+        return float(energy), *orbits.restored(graph.forces(atoms, by_edge, len(positions)), (stress + stress.T) / 2)
+
+    def _cleared_pulls(self, edges: graph.Graph) -> np.ndarray:
+        count, components = edges.harmonics.shape
+        rows = count * (components + round(components**0.5))
+        if rows > len(self._pulls):
+            self._pulls = aligned_zeros(rows + rows // 4)
+        self._pulls[:rows] = 0
+        return self._pulls
+
+
+class _Mix:
+    """One matrix for each degree."""
+
+    def __init__(self, weights: Mapping[str, np.ndarray], name: str) -> None:
+        matrices = [weights[key] for degree in DEGREES if (key := f"{name}.{degree}") in weights]
+        self.inputs, self.outputs = zip(*(matrix.shape for matrix in matrices), strict=True)
+        self.forward, self.backward = list(map(in_blocks, matrices)), [in_blocks(matrix.T) for matrix in matrices]
 
 
 class _Layer:
-    """gate(mix_out(convolve(mix_in(x))) + skip(x))"""
-
     def __init__(self, weights: Mapping[str, np.ndarray], index: int) -> None:
-        def by_degree(name: str) -> list[np.ndarray]:
-            keys = (f"{index}.{name}.{degree}" for degree in range(convolution.MAX_DEGREE + 1))
-            return [weights[key] for key in keys if key in weights]
-
-        self._mix_in, self._mix_out, self._skip = by_degree("mix_in"), by_degree("mix_out"), by_degree("skip")
-        # BLAS is quicker on these small matrices when it need not transpose them.
-        self._transposes = [[w.T.copy() for w in ws] for ws in (self._mix_in, self._mix_out, self._skip)]
-        self._convolution = convolution.Convolution(
-            *(weights[f"{index}.{field}"] for field in convolution.Convolution._fields)
+        self.mix_in, self.mix_out, self.skip = (_Mix(weights, f"{index}.{n}") for n in ("mix_in", "mix_out", "skip"))
+        self.convolution = convolution.Convolution(
+            weights[f"{index}.paths"] // WIDTH, in_blocks(weights[f"{index}.radial"])
         )
-        self._gain = np.float32(weights["activation_gain"])
-        self._is_first = index == 0  # its input is the elements alone, which have no gradient
         # Degree 0 holds the scalars that go on, then one gate for each channel of each higher degree.
-        gate_counts = [w.shape[1] for w in self._mix_out[1:]]
-        ends = np.cumsum([self._mix_out[0].shape[1] - sum(gate_counts), *gate_counts]).tolist()
-        self._scalars, *self._gates = map(slice, [0, *ends], ends)
-
-    def forward(self, graph: Graph, inputs: Features) -> tuple[Features, Backward]:
-        """The layer's output, and the function that carries a gradient back through it."""
-        atoms = len(inputs[0])
-        mixed = [x @ w for x, w in zip(inputs, self._mix_in, strict=True)]
-        messages = [np.zeros(((2 * l + 1) * atoms, len(w)), np.float32) for l, w in enumerate(self._mix_out)]  # noqa: E741
-        convolution.forward(self._convolution, graph, _as_lanes(mixed), _as_lanes(messages))
-        summed = [x @ w for x, w in zip(messages, self._mix_out, strict=True)]
-        for total, x, w in zip(summed, inputs, self._skip, strict=False):
-            total += x @ w
-
-        sigmoid = 0.5 + 0.5 * np.tanh(0.5 * summed[0])
-        activated = self._gain * summed[0] * sigmoid
-        gated = [(y.reshape(-1, atoms, y.shape[1]), gate) for y, gate in zip(summed[1:], self._gates, strict=True)]
-        outputs = [
-            activated[:, self._scalars],
-            *((y * activated[:, gate]).reshape(-1, y.shape[2]) for y, gate in gated),
-        ]
-
-        def backward(gradient: Features, edge_gradient: np.ndarray) -> Features:
-            mix_in, mix_out, skip = self._transposes
-            d_summed = [np.empty_like(activated)]
-            d_summed[0][:, self._scalars] = gradient[0]
-            for d_output, (y, gate) in zip(gradient[1:], gated, strict=True):
-                d_summed[0][:, gate] = (d_output.reshape(y.shape) * y).sum(axis=0)
-                d_summed.append((d_output.reshape(y.shape) * activated[:, gate]).reshape(d_output.shape))
-            d_summed[0] *= self._gain * sigmoid + activated * (1 - sigmoid)
-
-            d_messages = [d @ w for d, w in zip(d_summed, mix_out, strict=True)]
-            d_mixed = [] if self._is_first else [np.zeros(x.shape, np.float32) for x in mixed]
-            convolution.backward(
-                self._convolution, graph, _as_lanes(mixed), _as_lanes(d_messages), _as_lanes(d_mixed), edge_gradient
-            )
-            d_inputs = [d @ w for d, w in zip(d_mixed, mix_in, strict=False)]
-            for total, d, w in zip(d_inputs, d_summed, skip, strict=False):
-                total += d @ w
-            return d_inputs
-
-        return outputs, backward
+        scalars, *gated = self.mix_out.outputs
+        self.outputs = [scalars - sum(gated), *gated]
 
 
-def _as_lanes(features: Features) -> convolution.Features:
-    """Views for the kernels, padded to one length so that they compile once."""
-    padding = [_NO_ROWS] * (convolution.MAX_DEGREE + 1 - len(features))
-    return (*[x.reshape(-1, WIDTH) for x in features], *padding)
+class _Shared:
+    """Features that are needed for a moment share memory between layers, which keeps it in the cache."""
+
+    def __init__(self, atoms: int) -> None:
+        self._atoms = atoms
+        self._arrays: dict[tuple[object, ...], Features] = {}
+
+    def new(self, channels: Sequence[int]) -> Features:
+        padded = [*channels, *[0] * (len(DEGREES) - len(channels))]  # one length, so that kernels compile once
+        return tuple(aligned_zeros(count // WIDTH, self._atoms * (2 * l + 1)) for l, count in enumerate(padded))  # noqa: E741
+
+    def get(self, role: str, channels: Sequence[int]) -> Features:
+        if (key := (role, *channels)) not in self._arrays:
+            self._arrays[key] = self.new(channels)
+        return self._arrays[key]
 
 
-@njit(cache=True)
-def _forces(graph: Graph, edge_gradient: np.ndarray) -> np.ndarray:
-    forces = np.zeros((len(graph.atom_links) - 1, 3))
-    for pair in range(len(graph.pair_atoms)):
-        for edge in range(graph.pair_edges[pair], graph.pair_edges[pair + 1]):
-            for axis in range(3):
-                forces[graph.pair_atoms[pair, 0], axis] += edge_gradient[edge, axis]
-                forces[graph.pair_atoms[pair, 1], axis] -= edge_gradient[edge, axis]
-    return forces
+class _Pass:
+    """One layer on one set of atoms. It keeps what its gradient needs."""
+
+    def __init__(self, layer: _Layer, orbits: Orbits, shared: _Shared, inputs: Features, is_first: bool) -> None:
+        self._convolution, self._orbits, self._is_first = layer.convolution, orbits, is_first
+        self._mixed, self._summed = shared.new(layer.mix_in.outputs), shared.new(layer.mix_out.outputs)
+        self._tanh, self.outputs = shared.new(layer.mix_out.outputs[:1])[0], shared.get("outputs", layer.outputs)
+        self._messages = shared.get("messages", layer.mix_out.inputs)
+        # The convolution writes messages for copies too, whose gradient must stay zero.
+        self._d_messages = shared.get("d_messages", layer.mix_out.inputs) if len(orbits.copies) else self._messages
+        self._d_summed = shared.get("d_summed", layer.mix_out.outputs)
+        self._d_mixed = shared.get("d_mixed", layer.mix_in.outputs)
+        self._d_inputs = shared.get("d_inputs", layer.mix_in.inputs)
+
+        def mixes(sources: Features, matrices: list[np.ndarray], targets: Features, keep: int = 0) -> list[_MixCall]:
+            return [(sources[l], m, targets[l], orbits.distinct * (2 * l + 1), keep) for l, m in enumerate(matrices)]  # noqa: E741
+
+        self._before = mixes(inputs, layer.mix_in.forward, self._mixed)
+        self._after = mixes(self._messages, layer.mix_out.forward, self._summed)
+        self._after += mixes(inputs, layer.skip.forward, self._summed, keep=1)
+        self._d_after = mixes(self._d_summed, layer.mix_out.backward, self._d_messages)
+        self._d_before = mixes(self._d_mixed, layer.mix_in.backward, self._d_inputs)
+        self._d_before += mixes(self._d_summed, layer.skip.backward, self._d_inputs, keep=1)
+
+    def forward(self, edges: graph.Graph) -> None:
+        orbits = self._orbits
+        _mix_all(self._before)
+        if len(orbits.copies):
+            atomwise.turn(self._mixed, orbits.sources, orbits.copies, orbits.matrices, 0)
+        convolution.forward(self._convolution, edges, self._mixed, self._messages)
+        _mix_all(self._after)
+        np.tanh(np.multiply(self._summed[0], 0.5, out=self._tanh), out=self._tanh)
+        atomwise.gate(self._summed, self._tanh, self.outputs, orbits.distinct)
+
+    def backward(self, edges: graph.Graph, d_outputs: Features, pulls: np.ndarray) -> Features:
+        orbits = self._orbits
+        atomwise.gate_backward(self._summed, self._tanh, d_outputs, self._d_summed, orbits.distinct)
+        _mix_all(self._d_after)
+        convolution.backward(self._convolution, edges, self._mixed, self._d_messages, self._d_mixed, pulls)
+        if not self._is_first:  # its input is the elements alone, which have no gradient
+            if len(orbits.copies):
+                atomwise.turn(self._d_mixed, orbits.copies, orbits.sources, orbits.transposes, 1)
+            _mix_all(self._d_before)
+        return self._d_inputs
+
+
+def _mix_all(calls: list[_MixCall]) -> None:
+    for arguments in calls:
+        atomwise.mix(*arguments)

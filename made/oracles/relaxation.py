@@ -1,0 +1,63 @@
+"""One guarded relaxation, advanced an answer at a time, so that it can run alone or in a batch."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from made.crystals.crystal import Crystal, InvalidStructure
+from made.errors import describe
+from made.oracles import guards, overlaps
+from made.oracles.evaluation import Evaluation, Failure, Status
+from made.oracles.frechet import Coordinates
+from made.oracles.optimisers import OPTIMISERS
+from made.oracles.settings import OracleSettings
+
+
+class Relaxation:
+    """Call `begin`, then `advance` with the answer for the geometry in `now`, until there is a `result`."""
+
+    def __init__(self, submitted: Crystal, settings: OracleSettings) -> None:
+        self.start, self._submitted, self._settings, self._steps = submitted, submitted, settings, 0
+        self.result: Evaluation | None = None
+
+    @contextlib.contextmanager
+    def failing_softly(self) -> Iterator[None]:
+        """Whatever is raised inside becomes the result."""
+        try:
+            yield
+        except Exception as error:
+            self.result = Evaluation(*_verdict(error), steps=self._steps, separated=self.start is not self._submitted)
+
+    def begin(self) -> None:
+        if self._settings.separate_overlaps:
+            self.start = overlaps.separate(self.start)
+        self.now = Coordinates(self.start.cell, self.start.positions, self._settings.relax_cell)
+        self._optimiser = OPTIMISERS[self._settings.optimiser](len(self.start))
+        guards.check_geometry(self.now.cell, self.now.positions, self._settings)
+
+    def advance(self, energy: float, forces: np.ndarray, stress: np.ndarray) -> None:
+        guards.check_answer(energy, forces, stress, self._settings)
+        force = self.now.force(forces, stress)
+        max_force = float((force * force).sum(axis=1).max()) ** 0.5
+        if max_force < self._settings.fmax or self._steps == self._settings.max_steps:
+            self.result = self._finished(energy, max_force)
+        else:
+            self.now.move(self._optimiser.step(energy, force))
+            self._steps += 1
+            guards.check_geometry(self.now.cell, self.now.positions, self._settings)
+
+    def _finished(self, energy: float, max_force: float) -> Evaluation:
+        numbers, steps, separated = self.start.numbers, self._steps, self.start is not self._submitted
+        guards.check_result(numbers, self.now.cell, self.now.positions, self._settings)
+        relaxed = Crystal.from_positions(numbers, self.now.cell, self.now.positions)
+        status, reason = Status.OK, ""
+        if max_force >= self._settings.fmax:
+            status, reason = Status.UNCONVERGED, f"a force of {max_force:.3g} eV/Å is left after {steps} steps"
+        return Evaluation(status, reason, relaxed, energy / len(numbers), steps, max_force, separated)
+
+
+def _verdict(error: Exception) -> tuple[Status, str]:
+    if isinstance(error, Failure):
+        return error.status, str(error)
+    return Status.COLLAPSED if isinstance(error, InvalidStructure) else Status.ERROR, describe(error)
