@@ -27,6 +27,7 @@ class Encoding:
         self._numbers = np.array([0, *(atomic_numbers[symbol] for symbol in system)])
         self.grid = _composition_grid(len(system))
         budget, atoms = rules.budget, rules.max_atoms
+        self._sizes, self._statuses = np.zeros(budget, int), np.zeros(budget, int)
         self.action_space = spaces.Dict(
             species=spaces.MultiDiscrete(np.full(atoms, len(system) + 1)),
             fractions=spaces.Box(0.0, 1.0, (atoms, 3)),
@@ -57,13 +58,16 @@ class Encoding:
         return Crystal(numbers, cell_from_parameters(parameters), fractions)
 
     def observe(self, episode: Episode) -> dict[str, np.ndarray]:
+        """Called after every query: only the newest is read, so that late steps stay quick."""
         state, tally, hull = episode.state, episode.tally, episode.tally.hull
-        sizes = [len(query.relaxed) if query.relaxed else 0 for query in state.queries]
+        sizes, statuses = self._sizes[: len(state.queries)], self._statuses[: len(state.queries)]
+        for query in state.queries[-1:]:
+            sizes[-1], statuses[-1] = len(query.relaxed or ()), STATUS_CODES[query.status]
         values = {
             "budget_left": [state.budget_left],
             "hull": hull.formation_energy(self.grid, hull.energy_at(self.grid)),
             "counts": np.column_stack([tally.of_queries(column) * sizes for column in hull.fractions.T]).round(),
-            "status": [STATUS_CODES[query.status] for query in state.queries],
+            "status": statuses,
             "formation_energy": tally.of_queries(hull.formation_energy(hull.fractions, hull.energies)),
             "e_above_hull": tally.distances,
             "discovery": tally.discovered,

@@ -10,8 +10,7 @@ class Tally:
     def __init__(self, known_hull: Hull, tolerance: float) -> None:
         self.hull, self._known, self._tolerance = known_hull, len(known_hull), tolerance
         self.discoveries = 0  # D(t)
-        self._priced: list[bool] = []
-        self._eligible: list[bool] = []
+        self._priced, self._eligible = bytearray(), bytearray()  # NumPy copies these at once, unlike lists
 
     def add(self, crystal: Crystal | None, energy_per_atom: float | None, eligible: bool) -> None:
         self._priced.append(energy_per_atom is not None)
