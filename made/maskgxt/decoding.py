@@ -21,6 +21,7 @@ from made.progress import progress
 FREE = tokens.MASK  # in place of a space-group token: the sample generates its own
 MIN_GROUP_PROBABILITY = 0.02
 GUMBEL_SCALE = 3.0
+SAMPLES_BEFORE_HEATING, HEATING, MAX_TEMPERATURE = 8, 1 / 16, 3.0  # a model that is sure would only repeat itself
 MIN_DISTANCE, NUDGE, NUDGE_ROUNDS = 0.4, 0.05, 3  # Å; cells
 MIN_VOLUME_PER_ATOM, MIN_VOLUME = 2.0, 5.0  # Å³
 MIN_FLATNESS = 0.1  # volume over the product of the lengths; a Niggli cell has at least 0.7
@@ -29,7 +30,7 @@ MIN_FLATNESS = 0.1  # volume over the product of the lengths; a Niggli cell has 
 class Request(NamedTuple):
     cell: tuple[int, ...]  # atomic numbers
     group: int  # a space-group token, or FREE
-    greedy: bool
+    temperature: float  # 0 is greedy
 
 
 @torch.inference_mode()
@@ -53,11 +54,18 @@ def sample(
             stratify([probabilities[cell] for cell in each]) if stratified and len(each) > 1 else [FREE] * len(each)
         )
         kinds = list(zip(each, groups, strict=True))
+        repeats = [kinds[:index].count(kinds[index]) for index in range(skipped, len(kinds))]
         requests.append(
-            [Request(*kind, settings.greedy and kinds.index(kind) == i) for i, kind in enumerate(kinds)][skipped:]
+            [Request(*kind, _temperature(n, settings.greedy)) for kind, n in zip(kinds[skipped:], repeats, strict=True)]
         )
     crystals = iter(_decoded(network, [request for each in requests for request in each], settings, rng))
     return [[next(crystals) for _ in each] for each in requests]
+
+
+def _temperature(repeats: int, greedy: bool) -> float:
+    if greedy and not repeats:
+        return 0.0
+    return min(1 + HEATING * max(repeats - SAMPLES_BEFORE_HEATING, 0), MAX_TEMPERATURE)
 
 
 def stratify(probabilities: Sequence[np.ndarray]) -> list[int]:
@@ -90,11 +98,11 @@ def tidied(numbers: np.ndarray, lattice: np.ndarray, fractions: np.ndarray, rng:
 def _decoded(
     network: Network, requests: Sequence[Request], settings: Decoding, rng: np.random.Generator
 ) -> list[Crystal]:
-    groups, greedy = np.array([each.group for each in requests]), np.array([each.greedy for each in requests])
+    groups, heat = np.array([each.group for each in requests]), np.array([each.temperature for each in requests])
     crystals: dict[int, Crystal] = {}
     with progress("Sampling", len(requests)) as update:
         for rows, numbers in _batches([each.cell for each in requests], settings.batch_size):
-            filled, offsets = _fill(network, numbers, groups[rows], greedy[rows], settings.steps, rng)
+            filled, offsets = _fill(network, numbers, groups[rows], heat[rows], settings.steps, rng)
             for row, padded, lattice, fractions in zip(rows, numbers, *tokens.decode(filled, offsets), strict=True):
                 crystals[row] = tidied(padded[padded > 0], lattice, fractions[padded > 0], rng)
             update(len(crystals))
@@ -123,7 +131,7 @@ def _group_probabilities(
 
 
 def _fill(
-    network: Network, numbers: np.ndarray, groups: np.ndarray, greedy: np.ndarray, steps: int, rng: np.random.Generator
+    network: Network, numbers: np.ndarray, groups: np.ndarray, heat: np.ndarray, steps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Finished tokens and their offsets."""
     device = next(network.parameters()).device
@@ -140,9 +148,9 @@ def _fill(
         rows = np.flatnonzero(masked.sum(axis=1) > quotas)  # the others would fix nothing, so skipping them is exact
         if not len(rows):
             continue
-        mask_level, wanted, noisy = 1 - step / steps, masked[rows], ~greedy[rows]
+        mask_level, wanted, noisy = 1 - step / steps, masked[rows], heat[rows] > 0
         logits = network.logits(states_of(rows, mask_level), as_tensor(wanted, device))
-        proposals, confidences = _propose(logits, wanted, noisy, rng)
+        proposals, confidences = _propose(logits, wanted, heat[rows], rng)
         confidences[noisy] += GUMBEL_SCALE * mask_level**3 * rng.gumbel(size=confidences[noisy].shape)
         cuts = np.take_along_axis(np.sort(confidences, axis=1), quotas[rows, None], axis=1)
         fixed = wanted & (confidences >= cuts)
@@ -151,7 +159,7 @@ def _fill(
 
 
 def _propose(
-    logits: tokens.Streams, wanted: np.ndarray, noisy: np.ndarray, rng: np.random.Generator
+    logits: tokens.Streams, wanted: np.ndarray, heat: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A value for each wanted token and its log-probability, which is infinite for the others."""
     proposals, confidences = np.zeros(wanted.shape, np.int64), np.full(wanted.shape, np.inf)
@@ -159,8 +167,9 @@ def _propose(
         logits, *map(tokens.streams, (wanted, proposals, confidences)), strict=True
     ):
         probabilities = scores.softmax(dim=1).cpu().numpy()
-        chosen, drawn = probabilities.argmax(axis=1), noisy[np.nonzero(at)[0]]
-        cumulative = probabilities[drawn].cumsum(axis=1)
+        chosen, temperatures = probabilities.argmax(axis=1), heat[np.nonzero(at)[0]]
+        drawn = temperatures > 0
+        cumulative = (probabilities[drawn] ** (1 / temperatures[drawn, None])).cumsum(axis=1)
         chosen[drawn] = (cumulative < (1 - rng.random((len(cumulative), 1))) * cumulative[:, -1:]).sum(axis=1)
         values[at], certainty[at] = chosen, np.log(probabilities[np.arange(len(chosen)), chosen])
     return proposals, confidences

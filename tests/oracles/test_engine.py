@@ -13,7 +13,7 @@ from helpers import b2, cube, l12, rattled, sample_frames
 
 from made import MadeError, oracles
 from made.crystals.crystal import Crystal
-from made.crystals.prototypes import aflow_prototypes
+from made.crystals.prototypes import aflow_prototypes, rescaled
 from made.oracles import sevennet
 
 MODELS = ["sevennet-0", "sevennet-l3i5"]
@@ -69,7 +69,7 @@ def test_energy_ignores_rotation_wrapping_order_and_supercell(twins):
 @pytest.mark.parametrize("model", MODELS)
 def test_computing_only_distinct_atoms_changes_nothing(model):
     network, rng, spared = sevennet._network(model), np.random.default_rng(0), []
-    cells = [p.crystal.atoms for p in aflow_prototypes() if len(p.crystal) <= 24] + [l12() * (2, 1, 3)]
+    cells = [rescaled(p.crystal).atoms for p in aflow_prototypes() if len(p.crystal) <= 24] + [l12() * (2, 1, 3)]
     for atoms in (each for each in cells if {*each.numbers} <= network.atomic_numbers):
         atoms = atoms[rng.permutation(len(atoms))]
         atoms.rotate(rng.uniform(0, 180), rng.normal(size=3), rotate_cell=True)

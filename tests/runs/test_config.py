@@ -77,7 +77,8 @@ def test_later_layers_win():
     )
     policy = sweep.policies["template-surrogate"]
     assert policy["generator"] == {"type": "pool", "generator": "template", "size": 256}
-    assert policy["selector"] == {"type": "surrogate", "oracle": "sevennet-0", "relax": False}
+    surrogate = {"type": "sevennet-0", "optimiser": "bfgs"}
+    assert policy["selector"] == {"type": "surrogate", "oracle": surrogate, "relax": False}
 
 
 def test_paths_in_a_file_mean_what_is_beside_it(tmp_path):
