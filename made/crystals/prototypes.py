@@ -25,7 +25,12 @@ WIDEST_CONTACT_RATIO = 2.5
 class Prototype:
     label: str  # AFLOW's, without its Wyckoff letters: 'AB2_cF12_225'
     strukturbericht: str  # 'C1', or empty
-    crystal: Crystal  # primitive
+    listed: Crystal
+
+    @functools.cached_property
+    def crystal(self) -> Crystal:
+        """The primitive cell. Finding it for all of them would hold up every start."""
+        return symmetry.primitive(self.listed)
 
     @property
     def site_kinds(self) -> np.ndarray:
@@ -53,9 +58,7 @@ def aflow_prototypes() -> tuple[Prototype, ...]:
             numbers = np.array([atomic_numbers[site["species"][0]["element"]] for site in sites])
             crystal = Crystal(numbers, entry["snl"]["lattice"]["matrix"], np.array([site["abc"] for site in sites]))
             label = "_".join(tags["aflow"].split("_")[:3])
-            prototypes.append(
-                Prototype(label, tags["strukturbericht"].replace("None", ""), symmetry.primitive(crystal))
-            )
+            prototypes.append(Prototype(label, tags["strukturbericht"].replace("None", ""), crystal))
     return tuple(prototypes)
 
 

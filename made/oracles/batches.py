@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from ase import Atoms
 from made.crystals.crystal import Crystal
 from made.oracles.deadline import deadline, timed_out
 from made.oracles.evaluation import Evaluation
-from made.oracles.potential import Answer, ComputeBatch
+from made.oracles.potential import ComputeBatch
 from made.oracles.relaxation import Relaxation
 from made.oracles.settings import OracleSettings
 
@@ -26,44 +27,45 @@ def portions(crystals: Sequence[Crystal], identity: dict[str, Any] | None) -> li
 def relax_together(
     crystals: Sequence[Crystal], compute: ComputeBatch, size: int, settings: OracleSettings
 ) -> Iterator[tuple[Crystal, Evaluation]]:
-    """Each result as it is ready. A finished relaxation gives its place to the next, and each pays a share of time."""
-    waiting, limit = list(reversed(crystals)), settings.timeout_seconds
-    running: dict[Crystal, Relaxation] = {}
-    seconds = dict.fromkeys(crystals, 0.0)
+    """Each result as it is ready. A finished relaxation gives its place to the next."""
+    waiting = list(reversed(crystals))
+    running: dict[Relaxation, Crystal] = {}
+    seconds: defaultdict[Relaxation, float] = defaultdict(float)
     while waiting or running:
-        started = time.perf_counter()
         while waiting and len(running) < size:
-            crystal = waiting.pop()
-            running[crystal] = relaxation = Relaxation(crystal, settings)
+            relaxation = Relaxation(waiting[-1], settings)
+            running[relaxation] = waiting.pop()
             with relaxation.failing_softly():
                 relaxation.begin()
-        _step([each for each in running.values() if each.result is None], compute, limit)
-        share = (time.perf_counter() - started) / len(running)
-        for crystal, relaxation in list(running.items()):
-            seconds[crystal] += share
-            with relaxation.failing_softly():
-                if limit and seconds[crystal] > limit and relaxation.result is None:
-                    raise timed_out(limit)
-            if relaxation.result:
-                del running[crystal]
-                yield crystal, dataclasses.replace(relaxation.result, seconds=seconds[crystal])
+        _step([each for each in running if each.result is None], compute, seconds, settings.timeout_seconds)
+        for each in list(running):
+            if each.result:
+                yield running.pop(each), dataclasses.replace(each.result, seconds=seconds.pop(each, 0.0))
 
 
-def _step(relaxations: list[Relaxation], compute: ComputeBatch, limit: float | None) -> None:
-    def answers_for(some: list[Relaxation]) -> list[Answer]:
-        with deadline(limit):
-            return compute([Atoms(r.start.numbers, r.now.positions, cell=r.now.cell, pbc=True) for r in some])
-
+def _step(
+    batch: list[Relaxation], compute: ComputeBatch, seconds: dict[Relaxation, float], limit: float | None
+) -> None:
+    """Each pays its share of a call that works, and nothing for one that another structure spoils."""
+    structures = [Atoms(each.start.numbers, each.now.positions, cell=each.now.cell, pbc=True) for each in batch]
+    started = time.perf_counter()
     try:
-        answers = answers_for(relaxations) if relaxations else []
+        with deadline(limit):
+            answers = compute(structures) if batch else []
     except Exception:
-        if len(relaxations) > 1:  # halving finds the structure at fault, or a batch that fits in memory
-            _step(relaxations[::2], compute, limit)
-            _step(relaxations[1::2], compute, limit)
-        else:
-            with relaxations[0].failing_softly():
+        if len(batch) == 1:
+            with batch[0].failing_softly():
                 raise
+            return
+        answers = None
+    if answers is None:  # out here, the failed call's memory is free. Halving finds the culprit, or a size that fits
+        _step(batch[::2], compute, seconds, limit)
+        _step(batch[1::2], compute, seconds, limit)
         return
-    for relaxation, answer in zip(relaxations, answers, strict=True):
-        with relaxation.failing_softly():
-            relaxation.advance(*answer)
+    elapsed = time.perf_counter() - started
+    for each, answer in zip(batch, answers, strict=True):
+        seconds[each] += elapsed / len(batch)
+        with each.failing_softly():
+            if limit and seconds[each] > limit:
+                raise timed_out(limit)
+            each.advance(*answer)

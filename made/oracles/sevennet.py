@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from made.crystals.crystal import Crystal
 from made.errors import MadeError
 from made.oracles import torch_batches, torch_models
 from made.oracles.engine.network import Network
@@ -43,6 +44,7 @@ def load(settings: OracleSettings) -> Potential:
                 "The fast engine relaxes one structure at a time. Drop oracle.batch_size, or use engine=stock."
             )
         network = _network(model)
+        _compile(network)
         elements = symbols_of(network.atomic_numbers)
         identity["engine"] = f"fast {ENGINE_VERSION}"
         return Potential(
@@ -78,6 +80,13 @@ def _verified_checkpoint(model: str) -> Path:
             "Run `pip install --force-reinstall --no-deps sevenn`."
         )
     return path
+
+
+@functools.cache
+def _compile(network: Network) -> None:
+    """On loading, so that a sweep's driver does it once for all its workers, and no query's time limit covers it."""
+    crystal = Crystal(np.array([29, 29]), 3 * np.eye(3), np.array([[0, 0, 0], [0.5, 0.5, 0.5]]))
+    network.for_relaxing(crystal)(crystal.cell, crystal.positions)
 
 
 @functools.cache

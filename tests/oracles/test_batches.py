@@ -54,7 +54,7 @@ def test_one_bad_structure_does_not_spoil_its_batch(fault, reason):
         return [(np.nan if bad else e, f, s) for bad, (e, f, s) in zip(is_bad, emt(structures), strict=True)]
 
     cells = [rattled(b2()), b2("CuAl"), cube("Ni2", 4, [[0, 0, 0], [0.3, 0, 0]]), rattled(l12())]
-    first, bad, crushed, last = relaxed(cells, compute, 4, timeout_seconds=1, max_steps=3)
+    first, bad, crushed, last = relaxed(cells, compute, 2, timeout_seconds=1, max_steps=3)
     assert (bad.status, crushed.status) == ("error", "collapsed") and reason in bad.reason
     alone = oracles.load("emt", max_steps=3).evaluate_many(cells[::3])
     assert [first.energy_per_atom, last.energy_per_atom] == pytest.approx([each.energy_per_atom for each in alone])

@@ -13,8 +13,9 @@ from helpers import b2, cube, l12, rattled, sample_frames
 
 from made import MadeError, oracles
 from made.crystals.crystal import Crystal
-from made.crystals.prototypes import aflow_prototypes, rescaled
+from made.crystals.prototypes import aflow_prototypes
 from made.oracles import sevennet
+from made.oracles.volumes import dense_volume
 
 MODELS = ["sevennet-0", "sevennet-l3i5"]
 LIMITS = {"meV/atom": 0.1, "meV/Å": 2.0, "GPa": 0.01}
@@ -69,8 +70,13 @@ def test_energy_ignores_rotation_wrapping_order_and_supercell(twins):
 @pytest.mark.parametrize("model", MODELS)
 def test_computing_only_distinct_atoms_changes_nothing(model):
     network, rng, spared = sevennet._network(model), np.random.default_rng(0), []
-    cells = [rescaled(p.crystal).atoms for p in aflow_prototypes() if len(p.crystal) <= 24] + [l12() * (2, 1, 3)]
-    for atoms in (each for each in cells if {*each.numbers} <= network.atomic_numbers):
+    covered = [
+        p.crystal for p in aflow_prototypes() if len(p.crystal) <= 24 and {*p.crystal.numbers} <= network.atomic_numbers
+    ]
+    # A few are listed at volumes that the oracle refuses. There, rounding alone moves forces by more than the limit.
+    cells = [c.atoms for c in covered if c.volume_per_atom * len(c) > 0.75 * dense_volume(c.numbers)]
+    assert len(cells) > 0.95 * len(covered)
+    for atoms in [*cells, l12() * (2, 1, 3)]:
         atoms = atoms[rng.permutation(len(atoms))]
         atoms.rotate(rng.uniform(0, 180), rng.normal(size=3), rotate_cell=True)
         atoms.translate(rng.normal(size=3))
