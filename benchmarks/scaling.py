@@ -6,7 +6,7 @@ import tempfile
 
 from common import print_hardware, timed
 
-SWEEP = ["systems=[Mg-Sn-Sr]", "oracle=sevennet-0", "policies=[random]", "budget=10", "episodes=24", "max_atoms=12"]
+SWEEP = ["systems=[Mg-Sn-Sr]", "oracle=sevennet-0", "policies=[random]", "budget=10", "episodes=64", "max_atoms=12"]
 
 
 def run(*changes):

@@ -1,4 +1,4 @@
-# The size of the shipped model: 1.9 million parameters, for a few hours on one core.
+# The size of the shipped model: 1.9 million parameters, for two hours on one core.
 width: 128
 layers: 6
 heads: 4
