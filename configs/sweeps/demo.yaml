@@ -1,4 +1,4 @@
-# Three policies on one of the paper's ternaries, in a few minutes on two cores.
+# Three policies on one of the paper's ternaries, in a minute or two on two cores.
 systems: [Mg-Sn-Sr]
 policies:
   - random
