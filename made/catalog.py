@@ -18,10 +18,10 @@ _FOLDERS = {
     "maskgxt size": "configs/maskgxt",
 }
 _PATH_KEYS = {"type", "calculator", "systems", "task", "weights", "oracle", "surrogate", "policies", "start_from"}
-_PATH_KEYS |= {"planner", "generator", "generators", "filter", "filters", "selector", "selectors"}
+_PATH_KEYS |= {"planner", "generator", "generators", "filter", "filters", "selector", "selectors", "function"}
 # For these a bare word may be a folder too.
 _DATA_KEYS = {"known", "path", "data", "exclude", "library", "targets", "predictions", "training", "polymorphs"}
-_DATA_KEYS |= {"replay", "pool"}
+_DATA_KEYS |= {"replay", "pool", "pseudo_dir"}
 
 
 def names(kind: str) -> list[str]:

@@ -12,7 +12,18 @@ from made.progress import tracked
 from made.runs import records
 from made.runs.records import Record
 
-MUST_AGREE = ("budget", "tolerance", "protocol", "max_atoms", "known", "oracle", "matcher", "pool")
+MUST_AGREE = (
+    "budget",
+    "tolerance",
+    "protocol",
+    "max_atoms",
+    "batch",
+    "objectives",
+    "known",
+    "oracle",
+    "matcher",
+    "pool",
+)
 KEYS_IN_A_LABEL = 2
 
 

@@ -76,6 +76,8 @@ class Results:
         self.finished = [episode for episode in self.scored if episode.record.is_finished]
         self._baselines = {episode.key["policy"]: episode.baseline for episode in self.scored}
         self._setup_labels = {r.header.policy: setup.label for setup in setups for r in setup.records}
+        self.objectives = {name: each for episode in self.scored for name, each in episode.objectives.items()}
+        self._property_columns = [f"property_{name}" for name in self.objectives]
         settings = setups[0].records[0].header.settings
         self.settings = {key: value for key, value in settings.items() if key not in {"policy", "known_content"}}
 
@@ -89,6 +91,7 @@ class Results:
             | {"step": query.step, "formula": query.formula, **query.scalar_info()}
             | {"final_e_above_hull": distance, "final_discovery": bool(is_found)}
             | {"relaxation_steps": query.evaluation.steps, **vars(cost)}
+            | self._properties(query)
             for episode in self.scored
             for query, cost, distance, is_found in zip(
                 episode.record.queries,
@@ -98,7 +101,8 @@ class Results:
                 strict=True,
             )
         ]
-        return pd.DataFrame(rows, columns=None if rows else columns + COSTS[1:]).astype(dict.fromkeys(_ENERGIES, float))
+        table = pd.DataFrame(rows, columns=None if rows else columns + COSTS[1:] + self._property_columns)
+        return table.astype(dict.fromkeys(_ENERGIES + self._property_columns, float))
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -114,9 +118,9 @@ class Results:
             row |= self._ratios(episode) | dict.fromkeys(STATUSES, 0) | Counter(str(query.status) for query in queries)
             row |= {"budget": len(queries), "oracle_seconds": sum(query.evaluation.seconds for query in queries)}
             row |= {name: sum(getattr(cost, name) for cost in costs) for name in COSTS[1:]}
-            rows.append(row | _llm_costs(episode.record))
+            rows.append(row | _llm_costs(episode.record) | {"hypervolume": episode.hypervolume})
         scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note", *AT_TOLERANCES, "budget"]
-        return pd.DataFrame(rows, columns=KEYS + scores + STATUSES + COSTS + LLM_COSTS)
+        return pd.DataFrame(rows, columns=KEYS + scores + STATUSES + COSTS + LLM_COSTS + self._objective_scores)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -131,7 +135,7 @@ class Results:
         for policy, episodes in self.episodes.groupby("policy"):
             row = {"policy": policy, "setup": self._setup_labels[policy], "systems": episodes["system"].nunique()}
             row |= {"episodes": len(episodes), "budget": episodes["budget"].iloc[0]}
-            for name in ("discoveries", "msun", "audc"):
+            for name in ("discoveries", "msun", "audc", *self._objective_scores):
                 row |= self._mean(name, episodes[name])
                 row[f"{name}_low"], row[f"{name}_high"] = mean_interval(episodes.set_index("system")[name])
             for name, ratio_of in (("af", curves.acceleration), ("ef", curves.enhancement)):
@@ -162,10 +166,13 @@ class Results:
         rows = []
         for episode in tracked("Comparing frameworks", self.finished):
             queries, distances = episode.record.queries, episode.tally.distances
+            front = episode.front if episode.objectives else set()
             for find in episode.finds:
-                at = find["step"] - 1
-                rows.append(episode.key | find | {"formula": queries[at].formula, "e_above_hull": distances[at]})
+                query = queries[find["step"] - 1]
+                row = episode.key | find | {"formula": query.formula, "e_above_hull": distances[query.step - 1]}
+                rows.append(row | self._properties(query) | {"pareto": query.step in front})
         columns = [*KEYS, "step", "formula", "e_above_hull", "space_group", "new_framework", "new_type"]
+        columns += [*self._property_columns, "pareto"] if self.objectives else []
         return pd.DataFrame(rows, columns=columns).astype({"space_group": "Int64"})
 
     @cached_property
@@ -213,7 +220,9 @@ class Results:
         return found
 
     def figure(self, name: str = "curves") -> Any:
-        """A matplotlib Figure: curves, acceleration, enhancement, ranking, systems, sizes, compute or newness."""
+        """A matplotlib Figure: curves, acceleration, enhancement, ranking, systems, sizes, compute, newness
+        or pareto.
+        """
         return importlib.import_module("made.report.figures").figure(self, name)
 
     def write_report(self, folder: Path | str, export: Sequence[str] = ()) -> list[Path]:
@@ -236,6 +245,13 @@ class Results:
         return {
             policy: {s: np.mean(each, axis=0) for s, each in systems.items()} for policy, systems in grouped.items()
         }
+
+    @property
+    def _objective_scores(self) -> list[str]:
+        return ["hypervolume"] if self.objectives else []
+
+    def _properties(self, query: Query) -> dict[str, float | None]:
+        return dict(zip(self._property_columns, map(query.properties.get, self.objectives), strict=True))
 
     def _ratios(self, episode: Scored) -> dict[str, Any]:
         baseline = self._mean_curves.get(episode.baseline, {}).get(episode.key["system"])

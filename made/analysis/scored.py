@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from made.analysis import pareto
 from made.envs.episode import Episode
+from made.envs.state import Query
 from made.envs.tally import Tally
 from made.hull import is_stable
 from made.measures import episode as measures
@@ -22,6 +24,7 @@ class Scored:
     def __init__(self, record: Record, baseline: str, templates: Source | None) -> None:
         self.record, self.baseline, self._templates = record, baseline, templates
         self.key = {name: getattr(record.header, name) for name in ("policy", "system", "episode")}
+        self.objectives = record.header.rules.objectives
         self.tally, curve = Tally(record.known.hull, record.header.settings["tolerance"]), [0]
         for query in record.queries:
             self.tally.add(query.submitted, query.energy_per_atom, query.eligible)
@@ -33,11 +36,24 @@ class Scored:
         return int((eligible & is_stable(self.tally.distances, tolerance)).sum())
 
     @cached_property
+    def lasting(self) -> list[Query]:
+        return [query for query, is_found in zip(self.record.queries, self.tally.discovered, strict=True) if is_found]
+
+    @property
+    def hypervolume(self) -> float:
+        return pareto.hypervolume(pareto.margins(self.lasting, self.objectives))
+
+    @property
+    def front(self) -> set[int]:
+        """The steps of the lasting discoveries that no other one beats."""
+        is_on = pareto.on_front(pareto.margins(self.lasting, self.objectives))
+        return {query.step for query, on_front in zip(self.lasting, is_on, strict=True) if on_front}
+
+    @cached_property
     def finds(self) -> list[dict[str, Any]]:
         """The discoveries that last to the end, and how new each is."""
-        record, discovered = self.record, self.tally.discovered
+        record, lasting = self.record, self.lasting
         stored = {} if self._templates else {find["step"]: find for find in (record.measures or {}).get("finds", ())}
-        lasting = [query for query, is_found in zip(record.queries, discovered, strict=True) if is_found]
         missing = [query for query in lasting if query.step not in stored]
         stored |= {
             find["step"]: find for find in measures.finds(record.known, missing, self._templates or Prototypes())

@@ -11,8 +11,9 @@ from made.crystals.crystal import Crystal, InvalidStructure
 from made.crystals.systems import parse_system, system_name
 from made.envs.encoding import Encoding
 from made.envs.episode import Episode
+from made.envs.objectives import Assay
 from made.envs.rules import Rules
-from made.envs.state import State
+from made.envs.state import Query, State
 from made.errors import MadeError, unknown_name
 from made.known import sources
 from made.oracles.cache import evaluate_all
@@ -27,7 +28,7 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
 
     ## Arguments
     `system`, `oracle` and `known` as in a sweep, and the rules: `budget` (50), `tolerance` (0.1 eV/atom),
-    `protocol` ("strict" or "paper") and `max_atoms` (20).
+    `protocol` ("strict" or "paper"), `max_atoms` (20), `batch` (1) and `objectives` (none).
 
     ## Actions
     A pymatgen Structure, an ASE Atoms, or a member of `action_space`: `species` (for each of `max_atoms` slots,
@@ -49,7 +50,9 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
 
     ## Info
     `status`, `reason`, `energy_per_atom`, `formation_energy_per_atom` and `e_above_hull` (eV/atom; None if the query
-    failed), `stable`, `novel`, `unique`, `discovery`, `relaxed` (a Structure or None) and `oracle_seconds`.
+    failed), `stable`, `novel`, `unique`, `discovery`, `relaxed` (a Structure or None) and `oracle_seconds`; with
+    objectives, `properties` too. With `batch` above 1 it has only `round`: a list of those, empty until the round's
+    last step, which also brings the whole round's reward.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
@@ -68,6 +71,7 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
             raise unknown_name("argument", unknown[0], [*Rules.model_fields, "system", "oracle", "known"])
         elements, self._rules, self._oracle = parse_system(system), Rules.parse(rules), oracles.load(oracle)
         self._oracle.require(elements)
+        self._assay = Assay(self._oracle, self._rules.objectives)
         self._known = self._rules.known_set(
             elements,
             sources.find(known, elements).listings,
@@ -103,12 +107,14 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
             raise gymnasium.error.ResetNeeded("The budget is spent. Call reset() to start another episode.")
         before = episode.state.discoveries
         try:
-            proposal = self._encoding.decode(action) if isinstance(action, Mapping) else action
+            episode.hold(self._encoding.decode(action) if isinstance(action, Mapping) else action)
         except InvalidStructure as error:
-            query = episode.refuse(None, str(error))
-        else:
-            query = episode.submit(proposal, self._evaluate)
-        reward, info = float(episode.state.discoveries - before), query.scalar_info() | {"relaxed": query.structure}
+            episode.hold_refused(str(error))
+        infos = [] if episode.round_left else list(map(self._info, episode.settle(self._evaluate_round)))
+        reward, info = (
+            float(episode.state.discoveries - before),
+            {"round": infos} if self._rules.batch > 1 else infos[0],
+        )
         return self._encoding.observe(episode), reward, not episode.state.budget_left, False, info
 
     def render(self) -> Any:
@@ -121,11 +127,16 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
         title = f"{system_name(state.elements)}: {state.discoveries} discovered in {len(state.queries)} queries"
         return hull_picture(state.hull, np.array(["known"] * len(state.known) + list(queried)), title)
 
-    def _evaluate(self, crystal: Crystal) -> Evaluation:
+    def _info(self, query: Query) -> dict[str, Any]:
+        properties = {"properties": dict.fromkeys(self._rules.objectives) | query.properties}
+        return query.scalar_info() | {"relaxed": query.structure} | (properties if self._rules.objectives else {})
+
+    def _evaluate_round(self, crystals: list[Crystal]) -> list[Evaluation]:
         """Repeating the last cell gets the same answer, timing included, as Gymnasium expects of a repeated step."""
-        evaluation = self._latest.get(crystal) or self._oracle.evaluate(crystal)
-        self._latest = {} if evaluation.status == oracles.Status.ERROR else {crystal: evaluation}
-        return evaluation
+        new = [crystal for crystal in dict.fromkeys(crystals) if crystal not in self._latest]
+        answers = self._latest | dict(zip(new, self._assay.evaluate_round(new), strict=True))
+        self._latest = {c: answers[c] for c in crystals if answers[c].status != oracles.Status.ERROR}
+        return [answers[crystal] for crystal in crystals]
 
     def _started(self) -> Episode:
         if self._episode is None:

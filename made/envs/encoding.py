@@ -58,11 +58,11 @@ class Encoding:
         return Crystal(numbers, cell_from_parameters(parameters), fractions)
 
     def observe(self, episode: Episode) -> dict[str, np.ndarray]:
-        """Called after every query: only the newest is read, so that late steps stay quick."""
+        """Called after every step: only the newest round is read, so that late steps stay quick."""
         state, tally, hull = episode.state, episode.tally, episode.tally.hull
         sizes, statuses = self._sizes[: len(state.queries)], self._statuses[: len(state.queries)]
-        for query in state.queries[-1:]:
-            sizes[-1], statuses[-1] = len(query.relaxed or ()), STATUS_CODES[query.status]
+        for query in state.queries[-episode.rules.batch :]:
+            sizes[query.step - 1], statuses[query.step - 1] = len(query.relaxed or ()), STATUS_CODES[query.status]
         values = {
             "budget_left": [state.budget_left],
             "hull": hull.formation_energy(self.grid, hull.energy_at(self.grid)),

@@ -2,7 +2,9 @@
 
 import dataclasses
 import zlib
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from made.crystals.crystal import Crystal, InvalidStructure
 from made.crystals.identity import Matcher, matches
 from made.crystals.systems import system_name
 from made.envs.novelty import PaperNovelty, StrictNovelty
+from made.envs.objectives import Target
 from made.envs.rules import Rules
 from made.envs.state import Query, State
 from made.envs.tally import Tally
@@ -26,6 +29,8 @@ class Episode:
         self.queries: list[Query] = []
         self._novelty = (StrictNovelty if rules.protocol == "strict" else PaperNovelty)(known, matcher)
         self._seed, self._stream = seed, (zlib.crc32(system_name(known.system).encode()), index)
+        self._held: deque[tuple[Crystal | None, str]] = deque()  # each proposal of the round, and why it is refused
+        self._targets = {name: Target(min=each.min, max=each.max) for name, each in rules.objectives.items()}
         self._memory: dict[object, object] = {}
         self._state: State | None = None
 
@@ -37,34 +42,66 @@ class Episode:
 
     @property
     def budget_left(self) -> int:
-        return self.rules.budget - len(self.queries)
+        return self.rules.budget + 1 - self.step
+
+    @property
+    def step(self) -> int:
+        """Of the next proposal, from 1."""
+        return len(self.queries) + len(self._held) + 1
+
+    @property
+    def round_left(self) -> int:
+        return min(self.rules.batch - len(self._held), self.budget_left)
 
     def seed_sequence(self, step: int) -> np.random.SeedSequence:
         """Every random stream comes from (seed, system, episode, step), never from what ran before."""
         return np.random.SeedSequence(self._seed, spawn_key=(*self._stream, step))
 
-    def submit(self, proposal: object, evaluate: Callable[[Crystal], Evaluation]) -> Query:
-        """Spend a query. Whatever the proposal is, it gets a status and the episode stays sound."""
+    def hold(self, proposal: object) -> Crystal | None:
+        """Spend a query, whose answer comes with the round's. Returns the proposal as it will be recorded."""
+        crystal, refusal = None, ""
         try:
-            crystal = Crystal.of(proposal)
+            self._admit(crystal := Crystal.of(proposal))
         except Exception as error:
-            return self.refuse(None, describe(error))
-        try:
-            self._admit(crystal)
-        except InvalidStructure as error:
-            return self.refuse(crystal, str(error))
-        evaluation = self._believable(evaluate(crystal))
-        if evaluation.energy_per_atom is None:
-            return self._add(crystal, evaluation)
-        return self._add(crystal, evaluation, *self._novelty.judge(crystal, evaluation))
+            refusal = describe(error)
+        self._held.append((crystal, refusal))
+        self._state = None
+        return crystal
 
-    def refuse(self, crystal: Crystal | None, reason: str) -> Query:
-        """Spend a query on a proposal that never reaches the oracle."""
-        return self._add(crystal, Evaluation(Status.INVALID, reason))
+    def hold_refused(self, reason: str) -> None:
+        self._held.append((None, reason))
+        self._state = None
+
+    def settle(self, evaluate_all: Callable[[list[Crystal]], Iterable[Evaluation]]) -> Iterator[Query]:
+        """Answer the held proposals. They are judged in order, so of two that are alike only the first is unique."""
+        answers = iter(evaluate_all([crystal for crystal, refusal in self._held if crystal and not refusal]))
+        while self._held:
+            crystal, refusal = self._held[0]
+            if crystal is None or refusal:
+                yield self._add(crystal, Evaluation(Status.INVALID, refusal))
+            else:
+                yield self._judge(crystal, self._believable(next(answers)))
+
+    def submit(self, proposal: object, evaluate: Callable[[Crystal], Evaluation]) -> Query:
+        """A round of one. Whatever the proposal is, it gets a status and the episode stays sound."""
+        self.hold(proposal)
+        return next(self.settle(partial(map, evaluate)))
+
+    def refuse(self, reason: str) -> Query:
+        """Spend a query on an action that names no structure."""
+        return self._add(None, Evaluation(Status.INVALID, reason))
 
     def apply(self, query: Query) -> Query:
-        """Move the hull by a judged query. Replaying a record's queries through this restores the episode."""
+        """Move the hull by a judged query, in place of the first held one. This restores an episode from its record."""
         return self._add(query.submitted, query.evaluation, query.novel, query.unique, query.eligible)
+
+    def _judge(self, crystal: Crystal, evaluation: Evaluation) -> Query:
+        if evaluation.energy_per_atom is None:
+            return self._add(crystal, evaluation)
+        novel, unique, eligible = self._novelty.judge(crystal, evaluation)
+        values = dict(evaluation.properties)
+        on_target = all(target.is_met(values.get(name)) for name, target in self._targets.items())
+        return self._add(crystal, evaluation, novel, unique, eligible and on_target)
 
     def _add(
         self,
@@ -75,6 +112,8 @@ class Episode:
         eligible: bool = False,
     ) -> Query:
         energy, formation, distance = evaluation.energy_per_atom, None, None
+        if self._held:
+            self._held.popleft()
         self.tally.add(crystal, energy, eligible)
         if crystal is not None and energy is not None:
             self._novelty.remember(crystal, evaluation, novel, unique)
@@ -108,10 +147,14 @@ class Episode:
             queries=tuple(self.queries),
             hull=self.tally.hull,
             budget_left=self.budget_left,
-            rng=np.random.default_rng(self.seed_sequence(len(self.queries) + 1)),
+            rng=np.random.default_rng(self.seed_sequence(self.step)),
             tolerance=self.rules.tolerance,
             max_atoms=self.rules.max_atoms,
             protocol=self.rules.protocol,
             discoveries=self.tally.discoveries,
             memory=self._memory,
+            pending=tuple(crystal for crystal, _ in self._held if crystal),
+            round_left=self.round_left,
+            step=self.step,
+            objectives=dict(self._targets),
         )

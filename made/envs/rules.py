@@ -1,17 +1,20 @@
 """The settings that decide what an episode's score means."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from made.crystals.library import Listing
 from made.crystals.systems import System
+from made.envs.objectives import Objective, parse_objectives
 from made.known.known_set import KnownSet, Relax, paper_known_set, strict_known_set
 from made.settings import Settings
 
 
-class Rules(Settings):
+class CoreRules(Settings):
+    """Those that the RL environments take too."""
+
     budget: int = Field(default=50, ge=1, le=1_000_000)
     tolerance: float = Field(default=0.1, ge=0)  # eV/atom
     protocol: Literal["strict", "paper"] = "strict"
@@ -21,3 +24,8 @@ class Rules(Settings):
         if self.protocol == "paper":
             return paper_known_set(system, listings, relax, self.tolerance, self.max_atoms)
         return strict_known_set(system, listings, relax)
+
+
+class Rules(CoreRules):
+    batch: int = Field(default=1, ge=1, le=10_000)  # queries in a round
+    objectives: Annotated[dict[str, Objective], BeforeValidator(parse_objectives)] = Field(default_factory=dict)

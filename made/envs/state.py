@@ -10,6 +10,7 @@ from pymatgen.core import Structure
 
 from made.crystals.crystal import Crystal
 from made.crystals.systems import System
+from made.envs.objectives import Target
 from made.hull import Hull
 from made.known.known_set import KnownEntry
 from made.oracles.evaluation import Evaluation, Status
@@ -54,6 +55,11 @@ class Query:
         """The relaxed structure; None if the query failed."""
         return self.evaluation.structure
 
+    @property
+    def properties(self) -> dict[str, float | None]:
+        """The objectives' properties, for a converged result."""
+        return dict(self.evaluation.properties)
+
     def scalar_info(self) -> dict[str, Any]:
         return {
             "status": str(self.status),
@@ -86,7 +92,7 @@ class State:
     known: tuple[KnownEntry, ...]
     queries: tuple[Query, ...]
     hull: Hull
-    budget_left: int
+    budget_left: int  # pending proposals are already paid for
     rng: np.random.Generator  # this step's own stream: draw from it, and the episode repeats exactly
     tolerance: float  # eV/atom
     max_atoms: int
@@ -94,6 +100,10 @@ class State:
     discoveries: int
     memory: dict[Any, Any]  # the policy's own, empty at the start of each episode
     notes: Counter[str] = field(default_factory=Counter)  # the policy's to count in; kept with this step's record
+    pending: tuple[Crystal, ...] = ()  # this round's earlier proposals, which have no answer yet
+    round_left: int = 1  # proposals until the answers come, this one included
+    step: int = 1  # of the query that is to be proposed
+    objectives: Mapping[str, Target] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<State of {'-'.join(self.elements)}: {len(self.queries)} queries spent, {self.budget_left} left>"

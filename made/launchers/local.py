@@ -13,6 +13,7 @@ import psutil
 
 from made import progress
 from made.launchers.worker import POLL_SECONDS, Message, Worker, WorkerLost, serve
+from made.processes import kill_children
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 PRELOADED = "made.policies"
@@ -51,7 +52,7 @@ class LocalWorker(Worker):
     def stop(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            kill_children(process)
+            kill_children(process.pid)
             self._handle.kill()
             self._handle.join()
 
@@ -66,13 +67,6 @@ def memory_of(process: Any) -> int:
         return sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
     except psutil.Error:
         return 0
-
-
-def kill_children(process: Any) -> None:
-    with contextlib.suppress(psutil.Error):
-        for child in process.children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                child.kill()
 
 
 def become_worker(cpus: int) -> None:
@@ -90,7 +84,7 @@ def _main(pipe: Any, cpus: int) -> None:
     def end_with_driver() -> None:
         driver: Any = multiprocessing.parent_process()
         driver.join()
-        kill_children(psutil.Process())
+        kill_children()
         os._exit(1)
 
     threading.Thread(target=end_with_driver, daemon=True).start()

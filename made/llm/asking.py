@@ -33,7 +33,7 @@ def ask(settings: LlmSettings, state: State, question: Question, check: Callable
     journal = state.memory.setdefault(Journal, Journal())
     adapter = dspy.JSONAdapter() if settings.format == "json" else dspy.ChatAdapter(use_json_adapter_fallback=False)
     try:
-        model = JournalledLM(settings, journal, len(state.queries) + 1, question.component)
+        model = JournalledLM(settings, journal, state.step, question.component)
     except (dspy.LMError, TypeError, ValueError) as error:
         raise RunStopped(f"DSPy refuses the llm keys ({describe(error)}). Change them.") from None
     for _ in range(settings.reply_retries + 1):

@@ -18,9 +18,13 @@ MOST_REASON_CHARACTERS = 100
 
 def rules(state: State) -> str:
     return (
-        f"Elements: {', '.join(state.elements)}. A cell holds at most {state.max_atoms} atoms. A discovery is a new "
-        f"structure at most {state.tolerance:g} eV/atom above the convex hull. Queries spent: {len(state.queries)}, "
-        f"left: {state.budget_left}. Discoveries so far: {state.discoveries}."
+        (
+            f"Elements: {', '.join(state.elements)}. A cell holds at most {state.max_atoms} atoms. A discovery is a new "
+            f"structure at most {state.tolerance:g} eV/atom above the convex hull. Queries spent: {len(state.queries)}, "
+            f"left: {state.budget_left}. Discoveries so far: {state.discoveries}."
+        )
+        + _targets(state)
+        + _pending(state)
     )
 
 
@@ -93,6 +97,16 @@ def lines(texts: Iterable[str]) -> str:
     return "\n".join(texts) or "none"
 
 
+def _targets(state: State) -> str:
+    wanted = ", ".join(target.text(name) for name, target in state.objectives.items())
+    return f" A discovery must also have {wanted}." if wanted else ""
+
+
+def _pending(state: State) -> str:
+    formulas = [crystal.formula for crystal in state.pending]
+    return f" Submitted, with no answer yet, and not to be repeated: {listed(formulas)}." if formulas else ""
+
+
 def _entry_crystals(state: State) -> list[Crystal]:
     return [entry.crystal for entry in state.known] + [query.relaxed for query in state.queries if query.relaxed]
 
@@ -103,6 +117,7 @@ def _query_text(query: Query, geometry: bool) -> str:
         return f"Query {query.step}: {query.formula or 'no crystal'} failed ({query.status}: {reason})"
     verdict = "a discovery" if query.discovery else "stable but no discovery" if query.stable else "unstable"
     described = crystal_text(query.relaxed, geometry)
+    described += "".join(f", {name} {value:.4g}" for name, value in query.properties.items() if value is not None)
     return f"Query {query.step}: {verdict}, {query.e_above_hull:.3f} eV/atom above the hull: {described}"
 
 

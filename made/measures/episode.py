@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from made.crystals import symmetry
+from made.crystals.frameworks import is_new_framework
 from made.envs.state import Query
 from made.envs.tally import Tally
 from made.known.known_set import KnownSet
@@ -25,7 +26,7 @@ def finds(known: KnownSet, queries: Sequence[Query], templates: Source) -> list[
     return [
         {
             "step": query.step,
-            "new_framework": newness.is_new_framework(query.relaxed, known.geometries),
+            "new_framework": is_new_framework(query.relaxed, known.geometries),
             "new_type": newness.is_new_type(query.relaxed, templates),
             "space_group": symmetry.space_group(query.relaxed, SYMPREC),
         }

@@ -4,7 +4,6 @@ import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ase import Atoms
 
@@ -18,9 +17,9 @@ from made.oracles.settings import OracleSettings
 BATCHES_PER_PORTION = 8  # a portion's last batches run part empty, and an interruption loses the whole of it
 
 
-def portions(crystals: Sequence[Crystal], identity: dict[str, Any] | None) -> list[Sequence[Crystal]]:
-    """How many to give an oracle of this identity at a time: one, unless it works in batches."""
-    size = BATCHES_PER_PORTION * identity["batch"] if identity and "batch" in identity else 1
+def portions(crystals: Sequence[Crystal], batch_size: int) -> list[Sequence[Crystal]]:
+    """How many to give an oracle at a time: one, unless it works in batches."""
+    size = BATCHES_PER_PORTION * batch_size if batch_size > 1 else 1
     return [crystals[start : start + size] for start in range(0, len(crystals), size)]
 
 

@@ -22,18 +22,20 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
     distinct = list(set(crystals))
     random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
     with progress(description, len(distinct)) as update:
-        for portion in portions(distinct, oracle.identity):
-            answers |= {crystal: meter.charge(found) for crystal in portion if (found := lookup(oracle, crystal))}
-            new = [crystal for crystal in portion if crystal not in answers]
-            answers |= {c: store(oracle, c, answer) for c, answer in zip(new, oracle.evaluate_many(new), strict=True)}
+        for portion in portions(distinct, oracle.batch_size):
+            answers |= _through_cache(oracle, portion)
             update(len(answers))
     return [answers[crystal] for crystal in crystals]
 
 
 def evaluate_cached(oracle: Oracle, crystal: Crystal) -> Evaluation:
-    if found := lookup(oracle, crystal):
-        return meter.charge(found)
-    return store(oracle, crystal, oracle.evaluate(crystal))
+    return _through_cache(oracle, [crystal])[crystal]
+
+
+def _through_cache(oracle: Oracle, crystals: Sequence[Crystal]) -> dict[Crystal, Evaluation]:
+    answers = {crystal: meter.charge(found) for crystal in crystals if (found := lookup(oracle, crystal))}
+    new = [crystal for crystal in crystals if crystal not in answers]
+    return answers | {c: store(oracle, c, answer) for c, answer in zip(new, oracle.evaluate_many(new), strict=True)}
 
 
 def store(oracle: Oracle, crystal: Crystal, evaluation: Evaluation) -> Evaluation:

@@ -31,6 +31,7 @@ class Evaluation:
     max_force: float | None = None  # eV/Å, the cell's share included
     separated: bool = False  # whether overlapping atoms were pushed apart first
     seconds: float = 0.0
+    properties: tuple[tuple[str, float | None], ...] = ()  # by name, where objectives asked for them
 
     @property
     def structure(self) -> Structure | None:
@@ -38,12 +39,15 @@ class Evaluation:
         return self.crystal.structure if self.crystal else None
 
     def to_json(self) -> dict[str, Any]:
-        return vars(self) | {"status": str(self.status), "crystal": self.crystal.to_json() if self.crystal else None}
+        data = vars(self) | {"status": str(self.status), "crystal": self.crystal.to_json() if self.crystal else None}
+        properties = data.pop("properties")  # left out when empty, so that a resumed version 1 record stays one
+        return data | {"properties": dict(properties)} if properties else data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Evaluation":
         crystal = Crystal.from_json(data["crystal"]) if data["crystal"] else None
-        return cls(**{**data, "status": Status(data["status"]), "crystal": crystal})
+        properties = tuple(data.get("properties", {}).items())
+        return cls(**{**data, "status": Status(data["status"]), "crystal": crystal, "properties": properties})
 
 
 class Failure(Exception):

@@ -22,6 +22,7 @@ _MODELS = {
     "orb-v3": ("made.oracles.extras:orb", {"device", "batch_size", "weights", "precision"}),
     "mace-mp-0": ("made.oracles.extras:mace", {"device", "batch_size", "weights", "precision"}),
     "chgnet": ("made.oracles.extras:chgnet", {"device", "batch_size", "weights"}),
+    "espresso": ("made.oracles.espresso:load", {"arguments"}),
     None: ("made.oracles.models:_described_calculator", {"arguments"}),
 }
 _LOADER_KEYS = {key for _, keys in _MODELS.values() for key in keys}

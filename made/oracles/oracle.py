@@ -41,6 +41,16 @@ class Oracle:
         relaxation = self.settings.model_dump(exclude=POTENTIAL_KEYS)
         return self._potential.identity | relaxation | {"relaxer": RELAXER_VERSION}
 
+    @property
+    def batch_size(self) -> int:
+        """How many structures `evaluate_many` relaxes in step."""
+        return self._potential.batch.size if self.is_live and self._potential.batch else 1
+
+    @functools.cached_property
+    def in_fixed_cell(self) -> "Oracle":
+        """The same loaded model, moving atoms alone."""
+        return Oracle(self.name, self.settings.model_copy(update={"relax_cell": False}), self._potential)
+
     def calculator(self) -> Any:
         """The same potential as an ASE calculator."""
         return self._potential.calculator()
@@ -50,9 +60,8 @@ class Oracle:
         supported = self._potential.elements
         if supported is not None and (foreign := sorted(set(elements) - supported)):
             covered = f" It covers {', '.join(sorted(supported))}." if len(supported) < 20 else ""
-            raise MadeError(
-                f"The oracle {self.name} does not cover {', '.join(foreign)}.{covered} Choose another system or oracle."
-            )
+            remedy = self._potential.remedy
+            raise MadeError(f"The oracle {self.name} does not cover {', '.join(foreign)}.{covered} {remedy}")
 
     def evaluate(self, structure: object) -> Evaluation:
         """Relax a Structure or an Atoms. Nothing is raised: a failure is a status with a reason."""
@@ -67,6 +76,8 @@ class Oracle:
             deadline(self.settings.timeout_seconds) as check_time,
         ):
             relaxation.begin()
+            if self._potential.relax:
+                relaxation.conclude(*self._potential.relax(relaxation.start, self.settings, check_time))
             compute = self._potential.start(relaxation.start)
             while relaxation.result is None:
                 check_time()
@@ -125,7 +136,7 @@ def parse_settings(oracle: object, **changes: Any) -> OracleSettings:
         given["calculator"] = given.pop("type")
     values = catalog.merged(catalog.expand("oracle", given), changes)
     if not values.get("calculator"):  # a built-in model brings its own defaults, however it was named
-        values = catalog.load("oracle", values.get("model") or DEFAULT_ORACLE) | values
+        values = catalog.merged(catalog.load("oracle", values.get("model") or DEFAULT_ORACLE), values)
     return OracleSettings.parse(values, "oracle.")
 
 

@@ -13,12 +13,17 @@ from ase.stress import full_3x3_to_voigt_6_stress
 
 from made.crystals.crystal import Crystal
 from made.errors import MadeError
+from made.oracles.settings import OracleSettings
 
 Answer = tuple[float, np.ndarray, np.ndarray]
 """Energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
 Compute = Callable[[np.ndarray, np.ndarray], Answer]
 """From a cell and positions."""
 ComputeBatch = Callable[[list[Atoms]], list[Answer]]
+Relaxed = tuple[Crystal, int, Answer]
+"""The last geometry, the steps to it, and the answer there."""
+Relax = Callable[[Crystal, OracleSettings, Callable[[], None]], Relaxed]
+"""The last argument raises once time is up."""
 
 
 class Batch(NamedTuple):
@@ -33,6 +38,8 @@ class Potential:
     elements: frozenset[str] | None  # None when the model does not say
     identity: dict[str, Any] | None  # all that decides its numbers; None when that cannot be known
     batch: Batch | None = None
+    relax: Relax | None = None  # for a program that is quicker left to relax by itself
+    remedy: str = "Choose another system or oracle."  # for an element that it does not cover
 
     @classmethod
     def of_calculator(

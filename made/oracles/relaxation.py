@@ -11,6 +11,7 @@ from made.oracles import guards, overlaps
 from made.oracles.evaluation import Evaluation, Failure, Status
 from made.oracles.frechet import Coordinates
 from made.oracles.optimisers import OPTIMISERS
+from made.oracles.potential import Answer
 from made.oracles.settings import OracleSettings
 
 
@@ -37,15 +38,24 @@ class Relaxation:
         guards.check_geometry(self.now.cell, self.now.positions, self._settings)
 
     def advance(self, energy: float, forces: np.ndarray, stress: np.ndarray) -> None:
-        guards.check_answer(energy, forces, stress, self._settings)
-        force = self.now.force(forces, stress)
-        max_force = float((force * force).sum(axis=1).max()) ** 0.5
+        force, max_force = self._force(energy, forces, stress)
         if max_force < self._settings.fmax or self._steps == self._settings.max_steps:
             self.result = self._finished(energy, max_force)
         else:
             self.now.move(self._optimiser.step(energy, force))
             self._steps += 1
             guards.check_geometry(self.now.cell, self.now.positions, self._settings)
+
+    def conclude(self, crystal: Crystal, steps: int, answer: Answer) -> None:
+        """Take another program's relaxation, under the same guards and the same test of convergence."""
+        self.now, self._steps = Coordinates(crystal.cell, crystal.positions, self._settings.relax_cell), steps
+        guards.check_geometry(self.now.cell, self.now.positions, self._settings)
+        self.result = self._finished(answer[0], self._force(*answer)[1])
+
+    def _force(self, energy: float, forces: np.ndarray, stress: np.ndarray) -> tuple[np.ndarray, float]:
+        guards.check_answer(energy, forces, stress, self._settings)
+        force = self.now.force(forces, stress)
+        return force, float((force * force).sum(axis=1).max()) ** 0.5
 
     def _finished(self, energy: float, max_force: float) -> Evaluation:
         numbers, steps, separated = self.start.numbers, self._steps, self.start is not self._submitted

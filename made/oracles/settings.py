@@ -9,7 +9,7 @@ from made.settings import Settings
 
 class OracleSettings(Settings):
     # The potential: one of the built-in models, or any ASE calculator.
-    model: Literal["sevennet-0", "sevennet-l3i5", "emt", "orb-v3", "mace-mp-0", "chgnet"] | None = None
+    model: Literal["sevennet-0", "sevennet-l3i5", "emt", "orb-v3", "mace-mp-0", "chgnet", "espresso"] | None = None
     engine: Literal["auto", "fast", "stock"] = "auto"
     device: str = "auto"
     precision: Literal["float32", "float64"] = "float32"

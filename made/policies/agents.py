@@ -68,7 +68,7 @@ class _AgentComponent(Component):
         return {"path": f"sha256 {file_hash(_located(self.path))}"}
 
     def _logits(self, state: State, rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        history = features.History(state.elements, len(state.queries) + state.budget_left).catch_up(state.queries)
+        history = features.History(state.elements, state.step - 1 + state.budget_left).catch_up(state.queries)
         rows = features.Table(rows, counts).catch_up(history, state.hull)
         episode_row = history.episode_row(state.hull, state.discoveries, state.tolerance)
         return load_agent(self.path, self.env).logits(rows, episode_row)

@@ -31,13 +31,13 @@ class SmactFilter(Component):
 
 
 class UniquenessFilter(Component):
-    """Rejects what matches a known material, an earlier query or an earlier candidate."""
+    """Rejects what matches a known material, an earlier or pending query, or an earlier candidate."""
 
     among_candidates: bool = True
 
     def reject(self, state: State, candidates: Sequence[Crystal]) -> list[str | None]:
         known = self.remembered(state, lambda: Catalogue(c for e in state.known for c in {e.given, e.crystal}))
-        queried = Catalogue(query.submitted for query in state.queries if query.submitted)
+        queried = Catalogue([*(query.submitted for query in state.queries if query.submitted), *state.pending])
         for query in state.queries if state.protocol == "strict" else ():
             if query.relaxed:
                 queried.add(query.relaxed)

@@ -122,5 +122,5 @@ class Pool(Component):
 
 
 def _fresh(crystals: list[Crystal], state: State) -> list[Crystal]:
-    submitted = {query.submitted for query in state.queries}
+    submitted = {*(query.submitted for query in state.queries), *state.pending}
     return [crystal for crystal in crystals if crystal not in submitted]

@@ -49,7 +49,15 @@ class Pipeline(Component):
         if not kept:
             state.notes["filters overruled"] += 1  # as published: a poor query beats none
             kept = candidates
+        kept = unlike_pending(kept, state)
         return kept[int(scores_of(self.selector, state, kept).argmax())]
+
+
+def unlike_pending(candidates: list[Crystal], state: State) -> list[Crystal]:
+    """A round is spread over reduced formulas for as long as there are any, and then over cells."""
+    taken = {crystal.reduced_formula for crystal in state.pending}
+    others = [crystal for crystal in candidates if crystal.reduced_formula not in taken]
+    return others or [crystal for crystal in candidates if crystal not in state.pending] or candidates
 
 
 def narrowed(generator: Any, state: State, space: FormulaSpace) -> FormulaSpace:

@@ -17,6 +17,7 @@ class Trials:
     """How each formula of a space has fared.
 
     A known entry is an attempt, and a success if it started on the hull. A query succeeds if it was stable.
+    A pending one is an attempt that has not succeeded, so a round moves on to other formulas.
     """
 
     attempts: np.ndarray
@@ -31,11 +32,11 @@ class Trials:
             state.memory[cls] = known, Hull.of(state.elements, known, state.hull.energies[: len(known)].tolist())
         known, hull = state.memory[cls]
         queries = [q for q in state.queries if q.submitted and q.submitted.amounts.keys() <= set(state.elements)]
-        tried = np.array(known + [q.submitted.counts(state.elements) for q in queries if q.submitted])
-        succeeded = np.array([*hull.on_hull, *(q.stable for q in queries)])
-        distances = np.array(
-            [*hull.distances, *(np.inf if q.e_above_hull is None else q.e_above_hull for q in queries)]
-        )
+        submitted = [*(q.submitted for q in queries if q.submitted), *state.pending]
+        tried = np.array(known + [crystal.counts(state.elements) for crystal in submitted])
+        succeeded = np.array([*hull.on_hull, *(q.stable for q in queries), *[False] * len(state.pending)])
+        heights = (np.inf if q.e_above_hull is None else q.e_above_hull for q in queries)
+        distances = np.array([*hull.distances, *heights, *[np.inf] * len(state.pending)])
 
         positions = space.find(tried)
         inside, best = positions >= 0, np.full(len(space), np.inf)

@@ -2,7 +2,7 @@
 
 import functools
 import importlib.metadata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ PLURALS = {kind: "policies" if kind == "policy" else f"{kind}s" for kind in METH
 BUILT_IN = {
     "policy": {
         "pipeline": "pipeline:Pipeline",
+        "active-search": "adaptive.policy:ActiveSearch",
         "react": "llm.orchestrator:Orchestrator",
         "doping": "probes:Doping",
         "distortion": "probes:Distortion",
@@ -129,6 +130,16 @@ def reference(kind: str, name: str) -> str:
         return name
     choices = [*(catalog.names(kind) if kind == "policy" else BUILT_IN[kind]), *installed(kind)]
     raise unknown_name(kind, name, choices, "For your own, write ./file.py:Class.")
+
+
+def by_name(kind: str, components: Sequence[Any]) -> dict[str, Any]:
+    """Built-in ones go by their names in YAML, and others by their class. Repeats are numbered."""
+    names = {reference.rpartition(":")[2]: name for name, reference in BUILT_IN[kind].items()}
+    named: dict[str, Any] = {}
+    for component in components:
+        name = names.get(type(component).__name__, type(component).__name__)
+        named[f"{name}{len(named) + 1}" if name in named else name] = component
+    return named
 
 
 @functools.cache

@@ -26,13 +26,8 @@ class _Knowledge:
     energies: dict[Crystal, float] = field(default_factory=dict)  # eV/atom; NaN where the surrogate failed
 
 
-class SurrogateSelector(Component):
-    """Lowest energy above the surrogate's own hull first. Candidates are priced once and re-ranked as it moves."""
-
+class UsesSurrogate(Component):
     oracle: Any = "sevennet-0"
-    relax: bool = True  # false prices candidates as they are
-    objective: Literal["e_above_hull", "formation_energy", "energy"] = "e_above_hull"
-    below_hull_last: bool = False  # what the paper's code does, by accident; for comparison with it
 
     @field_validator("oracle")
     @classmethod
@@ -40,6 +35,23 @@ class SurrogateSelector(Component):
         if isinstance(oracle, str | dict):
             parse_settings(oracle)
         return oracle
+
+    def obstacles(self) -> list[str]:
+        return obstacles(self.oracle) if isinstance(self.oracle, str | dict) else []
+
+    def require(self, system: System) -> None:
+        oracles.load(self.oracle).require(system)
+
+    def identity(self) -> dict[str, Any]:
+        return {"oracle": oracles.load(self.oracle).identity}
+
+
+class SurrogateSelector(UsesSurrogate):
+    """Lowest energy above the surrogate's own hull first. Candidates are priced once and re-ranked as it moves."""
+
+    relax: bool = True  # false prices candidates as they are
+    objective: Literal["e_above_hull", "formation_energy", "energy"] = "e_above_hull"
+    below_hull_last: bool = False  # what the paper's code does, by accident; for comparison with it
 
     def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
         knowledge = self._up_to_date(state)
@@ -56,15 +68,6 @@ class SurrogateSelector(Component):
             if self.below_hull_last:
                 costs[costs < 0] = np.nan
         return np.where(np.isnan(costs), -np.inf, -costs)
-
-    def obstacles(self) -> list[str]:
-        return obstacles(self.oracle) if isinstance(self.oracle, str | dict) else []
-
-    def require(self, system: System) -> None:
-        oracles.load(self.oracle).require(system)
-
-    def identity(self) -> dict[str, Any]:
-        return {"oracle": oracles.load(self.oracle).identity}
 
     def _up_to_date(self, state: State) -> _Knowledge:
         """The oracle's energies never enter: the surrogate prices the known set and each result for itself."""

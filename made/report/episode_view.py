@@ -4,6 +4,7 @@ import base64
 import gzip
 import itertools
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from made.analysis.scored import Scored
 from made.crystals.crystal import Crystal
+from made.envs.objectives import Target
 from made.hull import Hull
 from made.llm.asking import FALLBACK_NOTE
 from made.runs import records
@@ -41,8 +43,9 @@ def _view(episode: Scored) -> dict[str, Any]:
                 "formula": query.formula,
                 "status": query.status,
                 "reason": query.evaluation.reason,
+                "properties": ", ".join(f"{name} {x:.4g}" for name, x in query.properties.items() if x is not None),
                 "distance": None if query.energy_per_atom is None else distance,
-                "verdict": _verdict(query, query.step in finds),
+                "verdict": _verdict(query, query.step in finds, episode.objectives),
                 "fallback": any(note.startswith(FALLBACK_NOTE) for note in cost.notes),
                 "find": query.step in finds and finds[query.step] | _geometry(query.relaxed),
             }
@@ -53,13 +56,14 @@ def _view(episode: Scored) -> dict[str, Any]:
     }
 
 
-def _verdict(query: Any, is_found: bool) -> str:
+def _verdict(query: Any, is_found: bool, targets: Mapping[str, Target]) -> str:
     if is_found:
         return "discovery"
     if query.energy_per_atom is None:
         return str(query.status)
     reasons = {"sunk later": query.discovery, "unstable": not query.stable, "known": not query.novel}
     reasons |= {"repeat": not query.unique, str(query.status): query.status != "ok"}
+    reasons["off target"] = not all(each.is_met(query.properties.get(name)) for name, each in targets.items())
     return next((reason for reason, holds in reasons.items() if holds), "an element")
 
 

@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from made.analysis import Results, curves
 from made.analysis.intervals import mean_interval
-from made.errors import unknown_name
+from made.errors import MadeError, unknown_name
+from made.oracles.properties import with_unit
 
 # Okabe and Ito's colours and two more, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7A4FA3", "#8C6D31", "#555555")
@@ -153,6 +154,27 @@ def _compute(results: Results, axes: Any) -> None:
     _legend(results, axes)
 
 
+def _pareto(results: Results, axes: Any) -> None:
+    """The first two objectives; or the only one, against the height above the hull."""
+    names, found = list(results.objectives)[:2], results.discoveries
+    if not names:
+        raise MadeError("These runs have no `objectives`, so there is no Pareto figure. Choose another.")
+    x, y = [*(f"property_{name}" for name in names), "e_above_hull"][:2]
+    styles = _styles(results)
+    for policy, style in styles.items():
+        front = found[(found["policy"] == policy) & found["pareto"]]
+        axes.plot(front[x], front[y], "o", color=style["color"], markersize=5)
+    _legend(results, axes)
+    for policy, style in styles.items():
+        rest = found[(found["policy"] == policy) & ~found["pareto"].astype(bool)]
+        axes.plot(rest[x], rest[y], "o", color=style["color"], markersize=4, fillstyle="none", alpha=0.6)
+    for name, draw_line in zip(names, (axes.axvline, axes.axhline), strict=False):
+        for bound in {results.objectives[name].min, results.objectives[name].max} - {None}:
+            draw_line(bound, color="0.5", linestyle="--", linewidth=1)
+    labels = [*map(with_unit, names), "Above the hull (eV/atom)"]
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+
+
 def compute_seconds(row: dict[str, Any]) -> float:
     """A warm cache shortens the policy's wall time, so the surrogate's full cost is a floor under it."""
     return row["oracle_seconds"] + max(row["policy_seconds"], row["surrogate_seconds"])
@@ -199,4 +221,5 @@ FIGURES: dict[str, Callable[[Results, Any], None]] = {
     "systems": _systems,
     "sizes": _sizes,
     "compute": _compute,
+    "pareto": _pareto,
 }

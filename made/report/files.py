@@ -35,7 +35,8 @@ def parse_formats(names: Iterable[str]) -> set[str]:
 
 def write_report(results: Results, folder: Path, export: Iterable[str] = ()) -> list[Path]:
     formats = parse_formats([export] if isinstance(export, str) else export)
-    drawings, cells = {name: figures.figure(results, name) for name in figures.FIGURES}, tables.tables(results)
+    names = [name for name in figures.FIGURES if name != "pareto" or results.objectives]
+    drawings, cells = {name: figures.figure(results, name) for name in names}, tables.tables(results)
     svgs = {name: figures.rendered(drawing, "svg") for name, drawing in drawings.items()}
     files = {PAGE_FILE: page(results, cells, svgs).encode(errors="replace")}
     frames = {name: getattr(results, name) for name in (*QUICK_TABLES, *FULL_TABLES)}
@@ -68,5 +69,6 @@ def _discoveries(results: Results) -> Iterator[tuple[Path, Atoms]]:
             atoms, policy = query.relaxed.atoms, policy_folder(Path(), header.policy).name
             atoms.info = episode.key | {key: value for key, value in find.items() if value is not None}
             atoms.info |= {"policy": " ".join(header.policy.split()), "energy_per_atom": query.energy_per_atom}
+            atoms.info |= {f"property_{name}": value for name, value in query.properties.items()}
             atoms.info["e_above_hull"] = episode.tally.distances[query.step - 1]
             yield Path(policy, f"{header.system}_{header.episode}_{query.step:03}_{query.formula}"), atoms

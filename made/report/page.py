@@ -25,6 +25,8 @@ def page(results: Results, tables: Mapping[str, Table], svgs: Mapping[str, bytes
     script = "\n".join(_asset(name) for name in SCRIPTS)
     parts = {f"{name}_table": _table(table) for name, table in tables.items()}
     parts |= {f"{name}_figure": _image(name, svg) for name, svg in svgs.items()}
+    has_objectives = "objectives" in tables
+    parts["objectives"] = Template(_asset("objectives.html")).substitute(parts) if has_objectives else ""
     overview = (
         Template(_asset("overview.html")).substitute(parts, ratio_notes=escape(" ".join(ratio_notes(results))))
         if tables

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from made.analysis import Results
 from made.analysis.results import AT_TOLERANCES, STATUSES
 from made.analysis.scored import TOLERANCES
+from made.oracles.properties import with_unit
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "−": "$-$"}
@@ -32,7 +33,7 @@ def tables(results: Results) -> dict[str, Table]:
         ),
         "statuses": _statuses(rows),
         "diversity": _diversity(results),
-    }
+    } | ({"objectives": _objectives(results, rows)} if results.objectives else {})
 
 
 def with_interval(row: dict[str, Any], name: str, decimals: int) -> str:
@@ -92,6 +93,30 @@ def _ranking(results: Results, rows: list[dict[str, Any]]) -> Table:
                 *(f"{newness.loc[row['policy'], name]:.1f}" for name in ("discoveries", "new_frameworks", "new_types")),
                 str(row["episodes"]),
                 *[fallback_share(row)] * has_llm,
+            ]
+            for row in rows
+        ],
+    )
+
+
+def hypervolume_text(row: dict[str, Any]) -> str:
+    value, low, high = (row[f"hypervolume{end}"] for end in ("", "_low", "_high"))
+    return "" if math.isnan(value) else f"{value:.4g}" + ("" if math.isnan(low) else f" [{low:.4g}, {high:.4g}]")
+
+
+def _objectives(results: Results, rows: list[dict[str, Any]]) -> Table:
+    def extent(values: Any) -> str:
+        return f"{values.min():.4g} to {values.max():.4g}" if values.notna().any() else ""
+
+    found = results.discoveries
+    return Table(
+        ["Policy", "Hypervolume", "Found", *map(with_unit, results.objectives)],
+        [
+            [
+                row["policy"],
+                hypervolume_text(row),
+                f"{row['discoveries']:.1f}",
+                *(extent(found[found["policy"] == row["policy"]][f"property_{name}"]) for name in results.objectives),
             ]
             for row in rows
         ],

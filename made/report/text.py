@@ -5,7 +5,7 @@ from pathlib import Path
 from made.analysis import Results
 from made.analysis.results import STATUSES
 from made.report import figures
-from made.report.tables import fallback_share, spending, with_error, with_interval
+from made.report.tables import fallback_share, hypervolume_text, spending, with_error, with_interval
 from made.storage import write_files
 from made.tables import as_csv, as_text, text_table
 
@@ -21,12 +21,14 @@ def write_summary(results: Results, folder: Path) -> list[Path]:
 def summary_text(results: Results) -> str:
     rows = results.summary.to_dict("records")
     has_llm = any(map(fallback_share, rows))
-    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF"] + ["Fallbacks"] * has_llm)
+    extras = {"Hypervolume": hypervolume_text} if results.objectives else {}
+    extras |= {"Fallbacks": fallback_share} if has_llm else {}
+    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF", *extras])
     costs = text_table(["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"] + ["Tokens", "Cost"] * has_llm)
     for row in rows:
         means = (with_error(row, "discoveries", 1), with_error(row, "msun", 3), with_error(row, "audc", 3))
         ratios = with_interval(row, "af", 2), with_interval(row, "ef", 2)
-        scores.add_row(row["policy"], str(row["episodes"]), *means, *ratios, *[fallback_share(row)] * has_llm)
+        scores.add_row(row["policy"], str(row["episodes"]), *means, *ratios, *(text(row) for text in extras.values()))
         statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
         seconds = (f"{row['oracle_seconds']:.1f}", f"{row['policy_seconds']:.1f}")
         costs.add_row(row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}", *spending(row) * has_llm)
@@ -43,6 +45,8 @@ def setup_lines(results: Results) -> list[str]:
             f"{', '.join(systems) if len(systems) <= 2 else f'{len(systems)} systems'} · "
             f"{oracle}{', replayed' * ('pool' in settings)} · known: {'+'.join(settings['known'])} · "
             f"{settings['protocol']} · {settings['tolerance']:g} eV/atom · {settings['budget']} queries"
+            + f" in rounds of {settings['batch']}" * (settings["batch"] > 1)
+            + "".join(f" · {target.text(name)}" for name, target in setup.records[0].header.rules.objectives.items())
         )
     return lines
 

@@ -17,7 +17,7 @@ from made.crystals.systems import System, parse_system, system_name
 from made.envs import features
 from made.envs.discovery import DEFAULT_SYSTEM
 from made.envs.episode import Episode
-from made.envs.rules import Rules
+from made.envs.rules import CoreRules, Rules
 from made.envs.state import State
 from made.errors import MadeError, unknown_name
 from made.known import sources
@@ -54,8 +54,8 @@ class MaskedEnv(gymnasium.Env[Observation, Any]):
         render_mode: None = None,
         **rules: Any,
     ) -> None:
-        if unknown := sorted(rules.keys() - Rules.model_fields.keys()):
-            raise unknown_name("argument", unknown[0], [*Rules.model_fields, "system", "pool", "oracle", "known"])
+        if unknown := sorted(rules.keys() - CoreRules.model_fields.keys()):
+            raise unknown_name("argument", unknown[0], [*CoreRules.model_fields, "system", "pool", "oracle", "known"])
         self.rules, self._shaping, self._known_spec = Rules.parse(rules), float(shaping), known or "prototypes"
         self.pool = load_pool(pool) if pool else None
         self.systems = parse_systems(system or (self.pool.systems if self.pool else DEFAULT_SYSTEM))
@@ -115,7 +115,7 @@ class MaskedEnv(gymnasium.Env[Observation, Any]):
             choice = self._allowed(action)
             query = episode.submit(self._structure(episode, choice), self._evaluate)
         except NotAllowed as error:
-            query = episode.refuse(None, str(error))
+            query = episode.refuse(str(error))
         reward = float(episode.tally.discoveries - before) + (self._shaped(episode) if self._shaping else 0.0)
         info = query.scalar_info() | {"formula": query.formula, "discoveries": episode.tally.discoveries}
         return self._observe(episode), reward, not episode.budget_left, False, info

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from made.envs.rules import Rules
+from made.envs.rules import CoreRules
 
 ENV_KEYS = {
     "pool",
@@ -16,11 +16,11 @@ ENV_KEYS = {
     "selector",
     "surrogate",
     "candidates",
-    *Rules.model_fields,
+    *CoreRules.model_fields,
 }
 
 
-class Training(Rules):
+class Training(CoreRules):
     env: Literal["selection", "composition"] = "selection"
     pool: str | None = "quickstart"  # null trains on live relaxations
     systems: Any = None

@@ -1,10 +1,11 @@
 """One episode's job: plain settings, from which any worker can build the oracle and the policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from made import oracles
+from made.envs.objectives import Assay, described, parse_objectives
 from made.known.known_set import KnownSet
 from made.policies import registry
 from made.policies.description import full_settings
@@ -18,9 +19,16 @@ class Models:
     oracle: dict[str, Any]
     pool: str | None
     policy: dict[str, Any]
+    objectives: dict[str, Any] = field(default_factory=dict)
 
     def load_oracle(self) -> oracles.Oracle:
         return load_pool(self.pool).oracle if self.pool else oracles.load(self.oracle)
+
+    def load_assay(self) -> Assay:
+        return Assay(self.load_oracle(), parse_objectives(self.objectives))
+
+    def describe_objectives(self) -> dict[str, Any]:
+        return records.as_stored(described(parse_objectives(self.objectives)))
 
     def build_policy(self) -> Any:
         return registry.build("policy", self._spec)
@@ -40,3 +48,4 @@ class Job:
     header: records.Header
     known: KnownSet
     models: Models
+    helpers: int = 1  # processes that share out a round's relaxations; with one, the worker does them itself

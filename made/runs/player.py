@@ -1,17 +1,26 @@
 """The worker's part: play one episode to its end, from wherever its record stops, and tell the driver each step."""
 
+import contextlib
+import dataclasses
+import sys
 import time
 import traceback
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from made.crystals.crystal import Crystal
 from made.envs.episode import Episode
 from made.errors import MadeError, RunStopped, describe
+from made.launchers.helpers import Helpers
+from made.launchers.settings import Launcher
 from made.launchers.worker import Call
 from made.llm.journal import Journal
+from made.oracles import Evaluation
 from made.oracles.meter import metered
 from made.policies import Policy
 from made.policies.seeding import seed_globals
@@ -20,13 +29,17 @@ from made.runs import records, shipping
 from made.runs.jobs import Models
 from made.settings import differences
 
+EvaluateRound = Callable[[list[Crystal]], Iterable[Evaluation]]
 
-def play(task: tuple[Models, records.Record], call: Call) -> str:
+
+def play(task: tuple[Models, records.Record, int], call: Call) -> str:
     """Returns why the episode failed, or nothing."""
-    models, record = task
+    models, record, helpers = task
     try:
         with threadpool_limits(1):
-            _play(shipping.unpacked(models, call), record, call)
+            models = shipping.unpacked(models, call)
+            with _evaluating(models, helpers) as evaluate_round:
+                _play(models, record, evaluate_round, call)
     except RunStopped:
         raise
     except (Exception, SystemExit) as error:
@@ -34,55 +47,71 @@ def play(task: tuple[Models, records.Record], call: Call) -> str:
     return ""
 
 
-def _play(models: Models, record: records.Record, call: Call) -> None:
+def _play(models: Models, record: records.Record, evaluate_round: EvaluateRound, call: Call) -> None:
     header = record.header
     episode = Episode(record.known, header.rules, header.settings["seed"], header.episode)
     seed_globals(episode.seed_sequence(0))
-    oracle, policy = models.load_oracle(), models.build_policy()
-    if changes := list(differences(header.settings["policy"], models.describe(policy))):
-        raise MadeError(f"The policy was edited while the sweep ran ({changes[0]}). Restore it, and run again.")
-    if changes := list(differences(header.settings["oracle"], records.as_stored(oracle.identity))):
-        raise MadeError(f"This worker's oracle is not the driver's ({changes[0]}). Set it in the oracle's keys.")
+    policy = models.build_policy()
+    _require_unchanged(models, policy, header.settings)
     callbacks = (partial(call, name) for name in ("add_exchange", "spent", "played_in"))
     episode.state.memory[Journal] = Journal(record.exchanges, len(record.queries), *callbacks)
 
-    # The policy goes through the recorded steps again, which gives it back whatever it had learned from them.
-    repeats = True
-    for query in record.queries:
-        repeats &= _crystal_or_none(_ask(policy, episode)) == query.submitted
-        episode.apply(query)
-        call("note_life")
-    if not repeats:
-        notice(f"{header}: the policy did not repeat its recorded proposals. The record stands, and play goes on.")
-
+    has_strayed = False
     while episode.budget_left:
-        notes, started = episode.state.notes, time.perf_counter()
-        with metered() as surrogates:
-            proposal = _ask(policy, episode)
-        proposed = time.perf_counter()
-        query = episode.submit(proposal, oracle.evaluate)
-        own_seconds = time.perf_counter() - proposed - query.evaluation.seconds
-        counted = {str(name): int(count) for name, count in notes.items()}
-        call(
-            "add_query",
-            query,
-            records.Cost(proposed - started, own_seconds, surrogates.calls, surrogates.seconds, counted),
-        )
+        start = len(episode.queries)
+        proposals = deque(_proposal(policy, episode, call) for _ in range(episode.round_left))
+        # The policy goes through the recorded steps again, which gives it back whatever it had learned from them.
+        for query in record.queries[start : start + len(proposals)]:
+            if proposals.popleft()[0] != query.submitted and not has_strayed:
+                notice(f"{header}: the policy did not repeat its recorded proposals. The record stands; play goes on.")
+                has_strayed = True
+            episode.apply(query)
+        started = time.perf_counter()
+        for query, (_, cost) in zip(episode.settle(evaluate_round), proposals, strict=True):
+            own_seconds = max(0.0, time.perf_counter() - started - query.evaluation.seconds)
+            call("add_query", query, dataclasses.replace(cost, environment_seconds=own_seconds))
+            started = time.perf_counter()
     from made import measures  # its imports would hold up the first query
 
     call("add_measures", measures.of_episode(record.known, episode.queries, episode.tally, header.settings["protocol"]))
 
 
-def _ask(policy: Policy, episode: Episode) -> object:
-    seed_globals(episode.seed_sequence(len(episode.queries) + 1))
-    return policy.propose(episode.state)
+def _require_unchanged(models: Models, policy: Policy, settings: dict[str, Any]) -> None:
+    if changes := list(differences(settings["policy"], models.describe(policy))):
+        raise MadeError(f"The policy was edited while the sweep ran ({changes[0]}). Restore it, and run again.")
+    if changes := list(differences(settings["objectives"], models.describe_objectives())):
+        raise MadeError(f"An objective was edited while the sweep ran ({changes[0]}). Restore it, and run again.")
+    if changes := list(differences(settings["oracle"], records.as_stored(models.load_oracle().identity))):
+        raise MadeError(f"This worker's oracle is not the driver's ({changes[0]}). Set it in the oracle's keys.")
 
 
-def _crystal_or_none(proposal: object) -> Crystal | None:
+def _proposal(policy: Policy, episode: Episode, call: Call) -> tuple[Crystal | None, records.Cost]:
+    state, started = episode.state, time.perf_counter()
+    seed_globals(episode.seed_sequence(state.step))
+    with metered() as surrogates:
+        proposal = policy.propose(state)
+    seconds, notes = time.perf_counter() - started, {str(name): int(count) for name, count in state.notes.items()}
+    call("note_life")
+    return episode.hold(proposal), records.Cost(seconds, 0.0, surrogates.calls, surrogates.seconds, notes)
+
+
+@contextlib.contextmanager
+def _evaluating(models: Models, count: int) -> Iterator[EvaluateRound]:
+    """An oracle that relaxes in step, as on a GPU, gains nothing from helpers."""
+    assay = models.load_assay()
+    if count == 1 or assay.oracle.batch_size > 1:
+        yield assay.evaluate_round
+        return
+    helpers = Helpers(count, Launcher(timeout_seconds=sys.float_info.max))  # the driver's limits cover them
     try:
-        return Crystal.of(proposal)
-    except Exception:
-        return None
+        yield lambda crystals: helpers.map(_evaluate, [(models, crystal) for crystal in crystals])
+    finally:
+        helpers.stop()
+
+
+def _evaluate(item: tuple[Models, Crystal], call: Call) -> Evaluation:
+    with threadpool_limits(1):
+        return item[0].load_assay().evaluate(item[1])
 
 
 def _location(error: BaseException) -> str:

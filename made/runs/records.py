@@ -17,7 +17,8 @@ from made.known.known_set import KnownSet
 from made.llm.journal import Exchange
 from made.storage import atomic_write, digest
 
-FORMAT, VERSION = "made-episode", 1
+FORMAT, VERSION = "made-episode", 2
+ADDED_IN_VERSION_2 = {"batch": 1, "objectives": {}}  # to `settings`, with the values that version 1 implies
 EXCHANGE_LINE = b'{"exchange"'
 
 
@@ -182,7 +183,7 @@ def _header(path: Path, line: bytes) -> Header:
         if data.pop("format") != FORMAT:
             raise MadeError("it is not an episode record")
         if (version := data.pop("version")) <= VERSION:
-            return Header(**data)
+            return Header(**data | {"settings": ADDED_IN_VERSION_2 | data["settings"]})
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise _damaged(path, 1, error) from error
     raise MadeError(f"{path} has format version {version}, and this MADE reads up to {VERSION}. Upgrade MADE.")

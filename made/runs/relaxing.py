@@ -25,7 +25,7 @@ def relax_all(
         for crystal, evaluation in zip(item[1], evaluations, strict=True):
             answers[crystal] = cache.store(oracle, crystal, evaluation)
 
-    crew.run_all(_evaluate, [(sent, each) for each in portions(todo, oracle.identity)], description, keep, depot)
+    crew.run_all(_evaluate, [(sent, each) for each in portions(todo, oracle.batch_size)], description, keep, depot)
     return [answers[crystal] for crystal in crystals]
 
 

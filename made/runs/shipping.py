@@ -22,7 +22,7 @@ from made.runs.jobs import Models
 from made.storage import cache_folder, digest, file_hash
 
 MAX_BYTES, MAX_CODE_FILES = 2**30, 5000
-_CODE_KEYS, _DATA_KEYS = {"type", "calculator", "oracle"}, {"path", "weights", "library", "pool"}
+_CODE_KEYS, _DATA_KEYS = {"type", "calculator", "oracle", "function"}, {"path", "weights", "library", "pool"}
 _COMPONENT_KEYS = {name for pair in registry.PLURALS.items() for name in pair}
 _OUR_TYPES = {name for names in registry.BUILT_IN.values() for name in names}
 

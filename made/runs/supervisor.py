@@ -66,7 +66,7 @@ class Supervisor:
     def _attempt(self, job: Job, record: records.Record, worker: Worker) -> str:
         models = self.depot.packed(job.models) if self.depot else job.models
         try:
-            reason = worker.run(play, (models, dataclasses.replace(record, costs=[])), _Scribe(job, self))
+            reason = worker.run(play, (models, dataclasses.replace(record, costs=[]), job.helpers), _Scribe(job, self))
         except OverLimit as error:
             reason = str(error)
         except WorkerLost as error:

@@ -1,6 +1,7 @@
 """Run a sweep. Everything that can be wrong with it is found before the output folder is touched."""
 
 import contextlib
+import dataclasses
 import datetime
 import functools
 import importlib.metadata
@@ -21,7 +22,7 @@ from made.errors import MadeError
 from made.known import sources
 from made.known.known_set import KnownSet, fingerprint
 from made.launchers.crew import Crew, crew_of, local_workers
-from made.launchers.settings import default_workers
+from made.launchers.settings import Launcher, default_workers
 from made.oracles.oracle import obstacles
 from made.policies.component import Component, parts
 from made.policies.llm.base import LlmComponent
@@ -68,7 +69,7 @@ def check(sweep: Sweep, will_play: bool = True) -> Checked:
     if sweep.launcher.name in {"ray", "slurm"}:
         missing += optional.missing(sweep.launcher.name, f"launcher={sweep.launcher.name}")
     optional.raise_if_any(missing)
-    oracle = _models(sweep).load_oracle()
+    oracle = _models(sweep).load_assay().oracle
     for system in sweep.systems:
         oracle.require(system)
         for component in itertools.chain(*components.values()):
@@ -101,6 +102,7 @@ def run(out: Path, variants: Sequence[Checked]) -> dict[str, str]:
             plan.write_plan(variant.sweep)
         for variant in variants:
             jobs += _jobs(variant, crew, depot, done)
+        jobs = [dataclasses.replace(job, helpers=_helpers(job, len(jobs), launcher, crew)) for job in jobs]
         left = sum(job.header.settings["budget"] - done.get(job.path, 0) for job in jobs)
         notice(f"{len(jobs):,} episode(s) to play, {left:,} queries in all; {sum(done.values()):,} are on record.")
         with progress("Queries", left) as update:
@@ -139,8 +141,16 @@ def _jobs(variant: Checked, crew: Crew, depot: Depot | None, done: dict[Path, in
     return jobs
 
 
+def _helpers(job: Job, episodes: int, launcher: Launcher, crew: Crew) -> int:
+    """A worker's own cores, and on this computer its share of those whose workers have no episode to play."""
+    if launcher.name == "debug" or job.models.pool:
+        return 1
+    share = max(1, len(crew.workers) // episodes) if launcher.name == "local" else 1
+    return min(job.header.settings["batch"], launcher.cpus * share)
+
+
 def _models(sweep: Sweep, label: str = "") -> Models:
-    return Models(sweep.oracle, sweep.pool, sweep.policies.get(label, {}))
+    return Models(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), sweep.model_dump()["objectives"])
 
 
 def _find_known(sweep: Sweep, system: System) -> sources.Found:
@@ -159,6 +169,7 @@ def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
         "oracle": oracle.identity,
         "known": known,
         "matcher": identity.TOLERANCES,
+        "objectives": _models(sweep).describe_objectives(),
     }
     if sweep.pool:
         others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"

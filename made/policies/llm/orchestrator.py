@@ -1,7 +1,6 @@
 """A language model that runs the whole search, in a loop of reasoning and acting (ReAct; Yao et al., 2023)."""
 
 import json
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -46,7 +45,8 @@ class Orchestrator(LlmComponent):
 
     def propose(self, state: State) -> Structure:
         buffer = self.remembered(state, lambda: Buffer(self.buffer_size))
-        generators, selectors = _by_name("generator", self.generators), _by_name("selector", self.selectors)
+        generators = registry.by_name("generator", self.generators)
+        selectors = registry.by_name("selector", self.selectors)
         bench = Workbench(state, buffer, generators, selectors, self.filters)
         instructions = f"{self.instructions}\n\nActions, with their arguments:\n{manual(bench)}"
         situation = {
@@ -91,16 +91,6 @@ def _fallback(bench: Workbench) -> Crystal:
         if made := as_crystals(generator.generate(bench.state, formulas, 1), bench.state):
             return made[0]
     raise MadeError("The model selected nothing, and no generator made a candidate to fall back on.")
-
-
-def _by_name(kind: str, components: Sequence[Any]) -> dict[str, Any]:
-    """Built-in ones go by their names in YAML, and others by their class. Repeats are numbered."""
-    names = {reference.rpartition(":")[2]: name for name, reference in registry.BUILT_IN[kind].items()}
-    named: dict[str, Any] = {}
-    for component in components:
-        name = names.get(type(component).__name__, type(component).__name__)
-        named[f"{name}{len(named) + 1}" if name in named else name] = component
-    return named
 
 
 def _cut(text: str, limit: int) -> str:

@@ -63,7 +63,7 @@ function showQueries() {
     else element(row, "td", query.formula);
     element(row, "td", query.verdict);
     element(row, "td", query.distance === null ? "" : query.distance.toFixed(3), "number");
-    element(row, "td", [query.find ? newness(query.find) : query.reason, query.fallback && "fallback"].filter(Boolean).join("; "));
+    element(row, "td", [query.find ? newness(query.find) : query.reason, query.properties, query.fallback && "fallback"].filter(Boolean).join("; "));
   });
 }
 

@@ -1,0 +1,26 @@
+# The run behind benchmarks/results.md. It needs Materials Project structures: give `known=` a file of them, or a key.
+systems:  # the first four of the paper's systems of each size
+  - Mg-Sn-Sr
+  - Au-K-Tb
+  - Co-Mg-Na
+  - Hf-Ni-Zr
+  - Ba-Nd-Ni-W
+  - Eu-Nb-Sn-Tl
+  - Ce-Er-Pb-Rh
+  - Dy-K-Pd-Sm
+  - Cd-Li-Nd-Ti-W
+  - Cd-Gd-Mn-Na-Ta
+  - Co-Hg-Mg-Sr-W
+  - Ca-Fe-Gd-Pb-Tb
+policies:
+  - random
+  - random-diversity
+  - template
+  - template-surrogate
+  - maskgxt
+  - maskgxt-diversity
+  - {type: maskgxt-surrogate, generator: {size: 256}, selector: {oracle: {type: sevennet-0, optimiser: bfgs}}}
+  - probe-doping
+known: mp
+budget: 50
+episodes: 2

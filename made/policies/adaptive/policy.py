@@ -1,0 +1,45 @@
+"""The policy's settings, and what it does at each step."""
+
+from typing import Any
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
+from pymatgen.core import Structure
+
+from made import oracles
+from made.errors import MadeError
+from made.policies import State, registry
+from made.policies.adaptive.search import Search
+from made.policies.adaptive.sources import Generation, Rearrangement, Redecoration
+from made.policies.component import Filters, Generators
+from made.policies.surrogate import UsesSurrogate
+
+SPARE_ROUNDS = 20  # of searching on, when nothing in stock passes the filters
+
+
+class ActiveSearch(UsesSurrogate):
+    """Breeds and generates candidates, corrects its surrogate from each answer, and submits the best bet."""
+
+    oracle: Any = {"type": "sevennet-0", "optimiser": "bfgs", "fmax": 0.03, "max_steps": 60}  # noqa: RUF012
+    generators: Generators = ("template", "maskgxt")
+    filters: Filters = ("unique",)
+    relaxations: PositiveInt = 10  # by the surrogate, before each query
+    first_rounds: NonNegativeInt = 12  # of as many, before the first
+    framework_bonus: NonNegativeFloat = 0.5  # the extra worth of a discovery whose framework is new
+
+    def propose(self, state: State) -> Structure:
+        search = self.remembered(state, lambda: self._begin(state))
+        search.learn_answers(state)
+        for _ in range(SPARE_ROUNDS):
+            search.explore(state, self.relaxations)
+            if best := search.take_best(state, self.filters):
+                return best.structure
+        raise MadeError("The search finds nothing new to submit. Raise max_atoms, or lower the budget.")
+
+    def _begin(self, state: State) -> Search:
+        self.require(state.elements)
+        sources = [Redecoration("redecorated", scatter=0.02), Rearrangement("rearranged", scatter=0.04)]
+        sources += [Generation(*named) for named in registry.by_name("generator", self.generators).items()]
+        search = Search(state, oracles.load(self.oracle), sources, self.framework_bonus)
+        for _ in range(self.first_rounds):
+            search.explore(state, self.relaxations)
+        return search

@@ -1,0 +1,86 @@
+"""Gaussian-process regression, small enough to fit again at every step."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.spatial.distance import cdist
+
+LENGTHS, FINE_SCALE = (0.3, 1.0), 0.25  # of the root-mean-square distance between examples
+NOISES = (0.02, 0.2, 1.5)  # of the smooth part's variance
+PRIOR_EXAMPLES = 4  # how many examples the guessed scatter is worth
+NEARBY_PRIOR = 1.0  # how many nearby examples the overall scatter is worth
+MOST_EXAMPLES = 256
+
+
+class Features(NamedTuple):
+    """Of one point, or a row for each of several."""
+
+    linear: np.ndarray  # the larger these are, the more the trend explains
+    smooth: np.ndarray
+
+
+class Normal(NamedTuple):
+    mean: np.ndarray
+    deviation: np.ndarray
+
+
+class Regression:
+    """A linear trend, a smooth function and noise, in the proportions that make the examples likeliest."""
+
+    def __init__(self, scatter: float) -> None:
+        self._scatter = scatter  # a first guess, in the values' unit
+        self._examples: list[tuple[Features, float]] = []
+        self._fit: _Fit | None = None
+
+    def add(self, features: Features, value: float) -> None:
+        """Only the latest examples are kept, so a long episode does not slow down."""
+        self._examples, self._fit = [*self._examples[1 - MOST_EXAMPLES :], (features, value)], None
+
+    def predict(self, points: list[Features]) -> Normal:
+        """What an observation would give, noise included."""
+        new = _stacked(points)
+        if not self._examples:
+            return Normal(np.zeros(len(points)), self._scatter * np.sqrt(1 + (new.linear**2).sum(axis=1)))
+        old = _stacked([features for features, _ in self._examples])
+        fit = self._fit = self._fit or self._likeliest(old, np.array([value for _, value in self._examples]))
+        nearness = _nearness(cdist(new.smooth, old.smooth, "sqeuclidean"), fit.squared_length)
+        between = new.linear @ old.linear.T + nearness
+        unexplained = 1 + (new.linear**2).sum(axis=1) - ((between @ fit.whitener.T) ** 2).sum(axis=1)
+        # Some chemistries are harder than others: the scatter is that of the surprises among similar examples.
+        variance = (nearness @ fit.surprises + NEARBY_PRIOR * fit.variance) / (nearness.sum(axis=1) + NEARBY_PRIOR)
+        return Normal(between @ fit.weights, np.sqrt(variance * (np.maximum(unexplained, 0) + fit.noise)))
+
+    def _likeliest(self, examples: Features, values: np.ndarray) -> "_Fit":
+        gaps, trend = cdist(examples.smooth, examples.smooth, "sqeuclidean"), examples.linear @ examples.linear.T
+        count, trials = len(values), []
+        for length in LENGTHS:
+            kernel = trend + _nearness(gaps, squared_length := length**2 * (gaps.mean() or 1.0))
+            for noise in NOISES:
+                cholesky = np.linalg.cholesky(kernel + noise * np.eye(count))
+                whitened = solve_triangular(cholesky, values, lower=True)
+                variance = (whitened @ whitened + PRIOR_EXAMPLES * self._scatter**2) / (count + PRIOR_EXAMPLES)
+                misfit = (count + PRIOR_EXAMPLES) * np.log(variance) / 2 + np.log(cholesky.diagonal()).sum()
+                trials.append((misfit, squared_length, noise, variance, cholesky))
+        _, squared_length, noise, variance, cholesky = min(trials, key=lambda trial: trial[0])
+        whitener = solve_triangular(cholesky, np.eye(count), lower=True)
+        weights = whitener.T @ (whitener @ values)
+        return _Fit(squared_length, noise, variance, whitener, weights, weights**2 / (whitener**2).sum(axis=0))
+
+
+class _Fit(NamedTuple):
+    squared_length: float
+    noise: float
+    variance: float
+    whitener: np.ndarray  # the inverse of the kernel's Cholesky factor
+    weights: np.ndarray
+    surprises: np.ndarray  # each example's squared leave-one-out error, on the scale of `variance`
+
+
+def _nearness(squared_gaps: np.ndarray, squared_length: float) -> np.ndarray:
+    """Two scales at once: a chemistry, and a family of near copies within it."""
+    return sum(np.exp(-squared_gaps / (2 * squared_length * scale**2)) for scale in (1, FINE_SCALE)) / 2
+
+
+def _stacked(points: list[Features]) -> Features:
+    return Features(np.array([point.linear for point in points]), np.array([point.smooth for point in points]))

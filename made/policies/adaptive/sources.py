@@ -1,0 +1,136 @@
+"""Where candidates come from. Each source learns which of its ideas end near the hull, and tries those."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from made.crystals.crystal import formula_text
+from made.crystals.formulas import formula_space
+from made.policies import Crystal, State
+from made.policies.adaptive import mutations
+from made.policies.adaptive.regression import Features, Regression
+from made.policies.pipeline import as_crystals, narrowed
+
+IDEAS_PER_TRIAL = 12
+HOPELESS = 0.2  # eV/atom above the tolerance; anything higher teaches no more than this does
+ARITY_ODDS = {2: 1.0, 3: 1.0, 4: 0.15}  # few real crystals have more elements, and the generators know fewer
+
+
+class Parents(NamedTuple):
+    crystals: list[Crystal]
+    heights: np.ndarray  # eV/atom above the hull
+    worths: np.ndarray  # of a discovery with that framework
+    odds: np.ndarray  # of being drawn
+
+
+class Trial(NamedTuple):
+    """A crystal for the surrogate to relax, with what its source needs to learn from the outcome."""
+
+    crystal: Crystal
+    features: Features
+    base: float = 0.0  # the height from which the source predicts a rise
+    is_new_framework: bool = True  # a guess
+
+
+class Source:
+    keeps_framework = False
+
+    def __init__(self, name: str, scatter: float) -> None:
+        self.name, self._rise = name, Regression(scatter)
+        self._fresh: Counter[str] = Counter()  # trials of each formula that relaxed to something not seen before
+        self._repeats: Counter[str] = Counter()
+
+    def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
+        raise NotImplementedError
+
+    def learn(self, trial: Trial, height: float, state: State) -> None:
+        self._fresh[trial.crystal.formula] += 1
+        self._rise.add(trial.features, min(height, state.tolerance + HOPELESS) - trial.base)
+
+    def learn_repeat(self, trial: Trial) -> None:
+        self._repeats[trial.crystal.formula] += 1
+
+    def _best_first(self, trials: list[Trial], weights: Any, state: State) -> list[Trial]:
+        if not trials:
+            return []
+        formulas, bases = [trial.crystal.formula for trial in trials], np.array([trial.base for trial in trials])
+        order = self._likeliest(formulas, [trial.features for trial in trials], bases, weights, state)
+        return [trials[index] for index in order]
+
+    def _likeliest(self, formulas: list[str], features: list[Features], bases: Any, weights: Any, state: State) -> Any:
+        """Ideas in order of their weight times their chance of being stable and new, with a little luck."""
+        fresh, repeats = (np.array([counts[text] for text in formulas]) for counts in (self._fresh, self._repeats))
+        weights = weights * ((fresh + 1) / (fresh + 1 + 2 * repeats)) ** 2
+        rise = self._rise.predict(features)
+        chances = ndtr((state.tolerance - bases - rise.mean) / rise.deviation)
+        return np.argsort(-chances * weights * state.rng.uniform(0.5, 1, len(features)), kind="stable")
+
+
+class Redecoration(Source):
+    keeps_framework = True
+
+    def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
+        trials, worths = [], []
+        for index in state.rng.choice(len(parents.odds), IDEAS_PER_TRIAL * count, p=parents.odds):
+            parent = parents.crystals[index]
+            child = mutations.redecorated(parent, state.elements, state.max_atoms, state.rng)
+            if len(child.amounts) > 1:
+                features = _changes(parent, child, parents.heights[index], state)
+                is_new = parents.worths[index] > 1
+                trials.append(Trial(mutations.resized(child, parent), features, parents.heights[index], is_new))
+                worths.append(parents.worths[index])
+        return self._best_first(trials, np.array(worths), state)
+
+
+class Rearrangement(Source):
+    def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
+        trials = []
+        for index in state.rng.choice(len(parents.odds), IDEAS_PER_TRIAL * count, p=parents.odds):
+            child = mutations.rearranged(parents.crystals[index], state.max_atoms, state.rng)
+            if len(child.amounts) > 1:
+                trials.append(Trial(child, _composition(child.counts(state.elements)), parents.heights[index]))
+        return self._best_first(trials, 1, state)
+
+
+class Generation(Source):
+    """Asks any generator for the formulas that it has done best near."""
+
+    def __init__(self, name: str, generator: Any) -> None:
+        super().__init__(name, scatter=0.1)
+        self._generator = generator
+
+    def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
+        if not (space := narrowed(self._generator, state, formula_space(state.elements, state.max_atoms))):
+            return []
+        rows = np.unique(state.rng.choice(len(space), IDEAS_PER_TRIAL * count, p=_formula_odds(space.counts)))
+        texts, features = [formula_text(space[row]) for row in rows], list(map(_composition, space.counts[rows]))
+        rows = rows[self._likeliest(texts, features, 0, 1, state)[:count]]
+        crystals = as_crystals(self._generator.generate(state, [space[row] for row in rows], 1), state)
+        return [Trial(crystal, _composition(crystal.counts(state.elements))) for crystal in crystals]
+
+
+def _formula_odds(counts: np.ndarray) -> np.ndarray:
+    """Simple ratios are far likelier to order than the rest, which outnumber them."""
+    arities, odds = (counts > 0).sum(axis=1), (np.gcd.reduce(counts, axis=1) / counts.sum(axis=1)) ** 3.0
+    for arity in np.unique(arities):
+        odds[arities == arity] *= ARITY_ODDS.get(arity, 0.02) / odds[arities == arity].sum()
+    return odds / odds.sum()
+
+
+def _composition(counts: Sequence[int] | np.ndarray) -> Features:
+    fractions = np.asarray(counts) / np.sum(counts)
+    return Features(np.append(np.outer(fractions, fractions) * 2, 1.0), fractions)
+
+
+def _changes(parent: Crystal, child: Crystal, height: float, state: State) -> Features:
+    """The share of atoms that went from each element to each other one, and what they sit among."""
+    symbols = np.array(state.elements)
+    before = np.tile(parent.symbols, len(child) // len(parent))[:, None] == symbols
+    swaps = before.T.astype(float) @ (np.array(child.symbols)[:, None] == symbols) / len(child)
+    np.fill_diagonal(swaps, 0)
+    fractions = before.mean(axis=0)
+    gained = np.outer(swaps.sum(axis=0), fractions)
+    return Features(np.r_[20 * swaps.ravel(), 20 * gained.ravel(), 10 * height], np.r_[2 * swaps.ravel(), fractions])
