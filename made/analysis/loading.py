@@ -7,23 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from made.catalog import existing_path
+from made.envs.rules import Rules
 from made.errors import MadeError
 from made.progress import tracked
 from made.runs import records
 from made.runs.records import Record
 
-MUST_AGREE = (
-    "budget",
-    "tolerance",
-    "protocol",
-    "max_atoms",
-    "batch",
-    "objectives",
-    "known",
-    "oracle",
-    "matcher",
-    "pool",
-)
+MUST_AGREE = (*Rules.model_fields, "known", "oracle", "matcher", "pool")
 KEYS_IN_A_LABEL = 2
 
 

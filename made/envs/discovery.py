@@ -110,11 +110,13 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
             episode.hold(self._encoding.decode(action) if isinstance(action, Mapping) else action)
         except InvalidStructure as error:
             episode.hold_refused(str(error))
-        infos = [] if episode.round_left else list(map(self._info, episode.settle(self._evaluate_round)))
-        reward, info = (
-            float(episode.state.discoveries - before),
-            {"round": infos} if self._rules.batch > 1 else infos[0],
-        )
+        try:
+            infos = [] if episode.round_left else list(map(self._info, episode.settle(self._evaluate_round)))
+        except BaseException:
+            episode.withdraw()  # a user's function failed, or Ctrl-C came: the step can be taken again
+            raise
+        reward = float(episode.state.discoveries - before)
+        info = {"round": infos} if self._rules.batch > 1 else infos[0]
         return self._encoding.observe(episode), reward, not episode.state.budget_left, False, info
 
     def render(self) -> Any:

@@ -72,6 +72,12 @@ class Episode:
         self._held.append((None, reason))
         self._state = None
 
+    def withdraw(self) -> None:
+        """Take back the latest proposal, if it has no answer."""
+        if self._held:
+            self._held.pop()
+        self._state = None
+
     def settle(self, evaluate_all: Callable[[list[Crystal]], Iterable[Evaluation]]) -> Iterator[Query]:
         """Answer the held proposals. They are judged in order, so of two that are alike only the first is unique."""
         answers = iter(evaluate_all([crystal for crystal, refusal in self._held if crystal and not refusal]))

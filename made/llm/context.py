@@ -18,13 +18,9 @@ MOST_REASON_CHARACTERS = 100
 
 def rules(state: State) -> str:
     return (
-        (
-            f"Elements: {', '.join(state.elements)}. A cell holds at most {state.max_atoms} atoms. A discovery is a new "
-            f"structure at most {state.tolerance:g} eV/atom above the convex hull. Queries spent: {len(state.queries)}, "
-            f"left: {state.budget_left}. Discoveries so far: {state.discoveries}."
-        )
-        + _targets(state)
-        + _pending(state)
+        f"Elements: {', '.join(state.elements)}. A cell holds at most {state.max_atoms} atoms. A discovery is a new "
+        f"structure at most {state.tolerance:g} eV/atom above the convex hull. Queries spent: {len(state.queries)}, "
+        f"left: {state.budget_left}. Discoveries so far: {state.discoveries}.{_targets(state)}{_pending(state)}"
     )
 
 

@@ -55,9 +55,7 @@ def load(settings: OracleSettings) -> Potential:
     identity = {"model": "espresso", "engine": program.version(), "pseudopotentials_sha256": digest(files)}
     identity |= program.settings.model_dump(include={"kspacing", "magnetisation", "input_data"})
     elements = frozenset(files)
-    remedy = (
-        f"Put one pseudopotential for it in {program.pseudo_dir}, or pick one in oracle.arguments.pseudopotentials."
-    )
+    remedy = f"Put one UPF file for it in {program.pseudo_dir}, or pick one in oracle.arguments.pseudopotentials."
 
     def compute_for(numbers: np.ndarray) -> Callable[[np.ndarray, np.ndarray], Answer]:
         return lambda cell, positions: program.single_point(Crystal.from_positions(numbers, cell, positions))
@@ -78,9 +76,7 @@ class Program:
         remedy = "Set oracle.arguments.pseudo_dir to a folder of UPF files."
         self.pseudo_dir = existing_path(folder, "pseudopotential folder", remedy).absolute()
         self.files = _pseudopotentials(self.pseudo_dir, settings.pseudopotentials)
-        self._moments = {
-            parse_element(s, "oracle.arguments.magnetisation"): m for s, m in settings.magnetisation.items()
-        }
+        self._moments = _by_element(settings.magnetisation, "magnetisation")
         self._keywords = _by_section(settings.input_data)
 
     def version(self) -> str:
@@ -99,10 +95,10 @@ class Program:
         for run in range(1, MOST_RUNS + 1):
             grid, keywords = self._grid(crystal), _relaxation(crystal, settings, settings.max_steps - steps)
             crystal, taken, answer = self._run(crystal, folder / str(run), keywords, check_time)
-            steps += taken
+            steps = min(steps + taken, settings.max_steps)  # pw.x prints its last geometry twice
             left = Coordinates(crystal.cell, crystal.positions, settings.relax_cell).force(*answer[1:])
             is_settled = np.linalg.norm(left, axis=1).max() < settings.fmax and self._grid(crystal) == grid
-            if is_settled or steps >= settings.max_steps:
+            if is_settled or steps == settings.max_steps:
                 break
         return crystal, steps, answer
 
@@ -132,16 +128,11 @@ class Program:
             shutil.rmtree(stem.parent / "scratch", ignore_errors=True)  # wavefunctions would fill a disk
 
     def _execute(self, stem: Path, check_time: Callable[[], None]) -> None:
-        command, environment = [*self._command, "-in", f"{stem.name}.pwi"], {"ESPRESSO_PSEUDO": str(self.pseudo_dir)}
+        command = [*self._command, "-in", f"{stem.name}.pwi"]
+        environment = os.environ | {"ESPRESSO_PSEUDO": str(self.pseudo_dir)}
         with stem.with_suffix(".pwo").open("wb") as out, stem.with_suffix(".err").open("wb") as errors:
-            process = subprocess.Popen(
-                command,
-                cwd=stem.parent,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=errors,
-                env=os.environ | environment,
-            )
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": errors}
+            process = subprocess.Popen(command, cwd=stem.parent, env=environment, **streams)
             try:
                 while process.poll() is None:
                     check_time()
@@ -162,26 +153,30 @@ def _pseudopotentials(folder: Path, chosen: dict[str, str]) -> dict[str, str]:
     for name in chosen.values():
         existing_path(folder / name, "pseudopotential", "Check oracle.arguments.pseudopotentials.")
     files = {symbol: names[0] for symbol, names in found.items() if len(names) == 1 and symbol in chemical_symbols}
-    return files | {parse_element(symbol, "oracle.arguments.pseudopotentials"): name for symbol, name in chosen.items()}
+    return files | _by_element(chosen, "pseudopotentials")
+
+
+def _by_element(values: dict[str, Any], key: str) -> dict[str, Any]:
+    return {parse_element(symbol, f"oracle.arguments.{key}"): value for symbol, value in values.items()}
 
 
 def _by_section(input_data: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """ASE would drop a keyword that it does not know, in silence."""
-    sections = Namelist(copy.deepcopy(input_data))
+    """A keyword under its section wins over a bare one, which may be our default."""
+    nested = {name.lower(): Namelist(values) for name, values in input_data.items() if isinstance(values, dict)}
+    sections = Namelist(bare := {key.lower(): value for key, value in input_data.items() if key.lower() not in nested})
     sections.to_nested("pw")
-    placed = {key.lower() for values in sections.values() for key in values} | {name.lower() for name in sections}
-    if lost := sorted(key for key in input_data if key.lower() not in placed):
+    if lost := sorted(bare.keys() - {key for values in sections.values() for key in values}):  # ASE drops them silently
         raise MadeError(
             f"oracle.arguments.input_data.{lost[0]} is no keyword of pw.x that ASE knows. "
             f"Check it, or put it under its section, as in {{system: {{{lost[0]}: ...}}}}."
         )
-    return {name: dict(values) for name, values in sections.items()}
+    return {name: {**sections.get(name, {}), **nested.get(name, {})} for name in [*sections, *nested]}
 
 
 def _relaxation(crystal: Crystal, settings: OracleSettings, steps: int) -> dict[str, Any]:
     if not steps:
         return {"control": {"calculation": "scf"}}
-    control = {"calculation": "vc-relax" if settings.relax_cell else "relax", "nstep": steps}
+    control = {"calculation": "vc-relax" if settings.relax_cell else "relax", "nstep": steps + 1}
     control["forc_conv_thr"] = SAFETY * settings.fmax / (units.Ry / units.Bohr)
     kilobars = SAFETY * settings.fmax / crystal.volume_per_atom / units.GPa * 10
     return {"control": control, "cell": {"press_conv_thr": kilobars}}

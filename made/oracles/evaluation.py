@@ -40,8 +40,8 @@ class Evaluation:
 
     def to_json(self) -> dict[str, Any]:
         data = vars(self) | {"status": str(self.status), "crystal": self.crystal.to_json() if self.crystal else None}
-        properties = data.pop("properties")  # left out when empty, so that a resumed version 1 record stays one
-        return data | {"properties": dict(properties)} if properties else data
+        del data["properties"]  # left out when empty, so that a resumed version 1 record stays one
+        return data | {"properties": dict(self.properties)} if self.properties else data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Evaluation":

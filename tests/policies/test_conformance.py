@@ -12,6 +12,7 @@ from made.policies import registry
 
 NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react", "agent", "replay"}  # checked in tests/extras, llm and rl
 ARGUMENTS = {
+    "active-search": {"relaxations": 4, "first_rounds": 1},
     "pool": {"scope": "formula"},
     "weighted": {"selectors": ["surrogate", "diversity"]},
     "pareto": {"selectors": ["surrogate", "random"]},
@@ -29,7 +30,7 @@ def test_built_in_components(kind, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in catalog.names("policy") if not re.search("chemeleon|llm|orch|probe", name)]
+    "name", [name for name in catalog.names("policy") if not re.search("adaptive|chemeleon|llm|orch|probe", name)]
 )
 def test_named_policies(name):
     policies.check_policy({"type": name, "generator": {"size": 12}})

@@ -15,6 +15,7 @@ from made.analysis import curves
 from made.analysis.intervals import mean_interval
 from made.cli import main
 from made.crystals.crystal import Crystal
+from made.crystals.frameworks import is_new_framework
 from made.measures import newness
 from made.report.tables import Table, as_latex, as_markdown
 from made.templates.shelves import Prototypes
@@ -76,7 +77,7 @@ def test_frameworks_and_types():
     known, doped = list(map(Crystal.of, [bulk("Ni"), b2()])), rattled(b2() * (2, 2, 2), 0.08)
     doped.symbols[0] = "Al"
     crystals = list(map(Crystal.of, [l12(), doped, b1(), textbook()[3]]))
-    assert [newness.is_new_framework(crystal, known) for crystal in crystals] == [False, False, True, True]
+    assert [is_new_framework(crystal, known) for crystal in crystals] == [False, False, True, True]
     assert [newness.is_new_type(crystal, Prototypes()) for crystal in crystals] == [False, True, False, False]
 
 

@@ -63,12 +63,12 @@ def rearranged(parent: Crystal, max_atoms: int, rng: np.random.Generator) -> Cry
 
 def supercell(crystal: Crystal, max_atoms: int, rng: np.random.Generator) -> Crystal:
     """Of a random size and shape: a random Hermite normal form."""
-    size = rng.integers(1, max(1, max_atoms // len(crystal)) + 1)
+    size = int(rng.integers(1, max(1, max_atoms // len(crystal)) + 1))
     first = rng.choice(_divisors(size))
     second = rng.choice(_divisors(size // first))
     diagonal = rng.permutation([first, second, size // first // second])
     matrix = np.diag(diagonal) + np.tril(rng.integers(diagonal, size=(3, 3)), -1)
-    shifts = np.indices(diagonal).reshape(3, -1).T @ crystal.cell
+    shifts = np.indices(diagonal.tolist()).reshape(3, -1).T @ crystal.cell
     positions = (shifts[:, None] + crystal.positions).reshape(-1, 3)
     cell = geometry.reduced_cell(matrix @ crystal.cell)
     return Crystal(np.tile(crystal.numbers, size), cell, positions @ np.linalg.inv(cell) % 1)

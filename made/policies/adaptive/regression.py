@@ -10,6 +10,7 @@ LENGTHS, FINE_SCALE = (0.3, 1.0), 0.25  # of the root-mean-square distance betwe
 NOISES = (0.02, 0.2, 1.5)  # of the smooth part's variance
 PRIOR_EXAMPLES = 4  # how many examples the guessed scatter is worth
 NEARBY_PRIOR = 1.0  # how many nearby examples the overall scatter is worth
+LIKENESS_POWER = 3  # so that a few close examples outweigh many loose ones
 MOST_EXAMPLES = 256
 
 
@@ -48,7 +49,8 @@ class Regression:
         between = new.linear @ old.linear.T + nearness
         unexplained = 1 + (new.linear**2).sum(axis=1) - ((between @ fit.whitener.T) ** 2).sum(axis=1)
         # Some chemistries are harder than others: the scatter is that of the surprises among similar examples.
-        variance = (nearness @ fit.surprises + NEARBY_PRIOR * fit.variance) / (nearness.sum(axis=1) + NEARBY_PRIOR)
+        likeness = nearness**LIKENESS_POWER
+        variance = (likeness @ fit.surprises + NEARBY_PRIOR * fit.variance) / (likeness.sum(axis=1) + NEARBY_PRIOR)
         return Normal(between @ fit.weights, np.sqrt(variance * (np.maximum(unexplained, 0) + fit.noise)))
 
     def _likeliest(self, examples: Features, values: np.ndarray) -> "_Fit":
@@ -79,7 +81,8 @@ class _Fit(NamedTuple):
 
 def _nearness(squared_gaps: np.ndarray, squared_length: float) -> np.ndarray:
     """Two scales at once: a chemistry, and a family of near copies within it."""
-    return sum(np.exp(-squared_gaps / (2 * squared_length * scale**2)) for scale in (1, FINE_SCALE)) / 2
+    exponents = -squared_gaps / (2 * squared_length)
+    return (np.exp(exponents) + np.exp(exponents / FINE_SCALE**2)) / 2
 
 
 def _stacked(points: list[Features]) -> Features:

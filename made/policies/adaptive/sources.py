@@ -11,19 +11,16 @@ from made.crystals.crystal import formula_text
 from made.crystals.formulas import formula_space
 from made.policies import Crystal, State
 from made.policies.adaptive import mutations
+from made.policies.adaptive.parents import Parent, Parents
 from made.policies.adaptive.regression import Features, Regression
 from made.policies.pipeline import as_crystals, narrowed
 
 IDEAS_PER_TRIAL = 12
 HOPELESS = 0.2  # eV/atom above the tolerance; anything higher teaches no more than this does
+SWAP_FREEDOM = 20  # in scatters: what changing every atom of a crystal may cost
+MEMORY = 0.95  # of a source's gains and costs, from one round to the next
+USUAL_COST = 1000.0  # of gaining a discovery, in atoms times steps: a clock would not repeat
 ARITY_ODDS = {2: 1.0, 3: 1.0, 4: 0.15}  # few real crystals have more elements, and the generators know fewer
-
-
-class Parents(NamedTuple):
-    crystals: list[Crystal]
-    heights: np.ndarray  # eV/atom above the hull
-    worths: np.ndarray  # of a discovery with that framework
-    odds: np.ndarray  # of being drawn
 
 
 class Trial(NamedTuple):
@@ -42,6 +39,16 @@ class Source:
         self.name, self._rise = name, Regression(scatter)
         self._fresh: Counter[str] = Counter()  # trials of each formula that relaxed to something not seen before
         self._repeats: Counter[str] = Counter()
+        self._gain, self._cost = 1.0, USUAL_COST
+
+    @property
+    def recent_yield(self) -> float:
+        return self._gain / self._cost
+
+    def credit(self, gain: float, cost: float) -> None:
+        """Once a round. A source that goes unused drifts back to the usual yield."""
+        self._gain = MEMORY * self._gain + gain + 0.01
+        self._cost = MEMORY * self._cost + cost + 0.01 * USUAL_COST
 
     def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
         raise NotImplementedError
@@ -73,25 +80,22 @@ class Redecoration(Source):
     keeps_framework = True
 
     def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
-        trials, worths = [], []
-        for index in state.rng.choice(len(parents.odds), IDEAS_PER_TRIAL * count, p=parents.odds):
-            parent = parents.crystals[index]
-            child = mutations.redecorated(parent, state.elements, state.max_atoms, state.rng)
+        trials = []
+        for parent in parents.draw(IDEAS_PER_TRIAL * count):
+            child = mutations.redecorated(parent.crystal, state.elements, state.max_atoms, state.rng)
             if len(child.amounts) > 1:
-                features = _changes(parent, child, parents.heights[index], state)
-                is_new = parents.worths[index] > 1
-                trials.append(Trial(mutations.resized(child, parent), features, parents.heights[index], is_new))
-                worths.append(parents.worths[index])
-        return self._best_first(trials, np.array(worths), state)
+                features, child = _changes(parent, child, state), mutations.resized(child, parent.crystal)
+                trials.append(Trial(child, features, parent.height, parent.is_new_framework))
+        return self._best_first(trials, np.array([1 + parents.bonus * t.is_new_framework for t in trials]), state)
 
 
 class Rearrangement(Source):
     def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
         trials = []
-        for index in state.rng.choice(len(parents.odds), IDEAS_PER_TRIAL * count, p=parents.odds):
-            child = mutations.rearranged(parents.crystals[index], state.max_atoms, state.rng)
-            if len(child.amounts) > 1:
-                trials.append(Trial(child, _composition(child.counts(state.elements)), parents.heights[index]))
+        for parent in parents.draw(IDEAS_PER_TRIAL * count):
+            if len(parent.crystal.amounts) > 1:
+                child = mutations.rearranged(parent.crystal, state.max_atoms, state.rng)
+                trials.append(Trial(child, _composition(child.counts(state.elements)), parent.height))
         return self._best_first(trials, 1, state)
 
 
@@ -125,12 +129,13 @@ def _composition(counts: Sequence[int] | np.ndarray) -> Features:
     return Features(np.append(np.outer(fractions, fractions) * 2, 1.0), fractions)
 
 
-def _changes(parent: Crystal, child: Crystal, height: float, state: State) -> Features:
+def _changes(parent: Parent, child: Crystal, state: State) -> Features:
     """The share of atoms that went from each element to each other one, and what they sit among."""
     symbols = np.array(state.elements)
-    before = np.tile(parent.symbols, len(child) // len(parent))[:, None] == symbols
+    before = np.tile(parent.crystal.symbols, len(child) // len(parent.crystal))[:, None] == symbols
     swaps = before.T.astype(float) @ (np.array(child.symbols)[:, None] == symbols) / len(child)
     np.fill_diagonal(swaps, 0)
     fractions = before.mean(axis=0)
     gained = np.outer(swaps.sum(axis=0), fractions)
-    return Features(np.r_[20 * swaps.ravel(), 20 * gained.ravel(), 10 * height], np.r_[2 * swaps.ravel(), fractions])
+    linear = SWAP_FREEDOM * np.r_[swaps.ravel(), gained.ravel(), parent.height / 2]
+    return Features(linear, np.r_[2 * swaps.ravel(), fractions])
