@@ -7,21 +7,24 @@ import subprocess
 import sys
 
 import pytest
-from helpers import ROOT, b2, made_command
+from helpers import ROOT, b2
 
 import made
+from made.cli import main
 from made.csp import settings as csp
 from made.launchers.settings import Launcher
 from made.llm.settings import LlmSettings
 from made.maskgxt import settings as maskgxt
+from made.oracles.espresso import EspressoSettings
 from made.oracles.settings import OracleSettings
 from made.policies import registry
 from made.rl import settings as rl
 from made.runs.config import Sweep, compose, compose_all
 from made.runs.pool_building import PoolSettings
 
-PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = re.findall(r"(?m)^\| `made\.(\w+)` \|", (ROOT / "docs/development.md").read_text())
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("benchmarks/*.md")), *sorted(ROOT.glob("docs/*.md"))]
+USES = ("run-a-sweep", "plug-in-a-policy", "train-an-agent", "compare-curves")
+LAYERS = re.findall(r"(?m)^\| `made\.(\w+)` \|", (ROOT / "docs/architecture.md").read_text())
 
 
 def blocks(page, language):
@@ -34,39 +37,65 @@ def save_named_blocks(page, folder):
             (folder / named[1]).write_text(block)
 
 
-def test_a_policy_and_a_selector_written_from_the_docs_run_in_two_workers(tmp_path):
-    save_named_blocks("docs/policies.md", tmp_path)
-    (command,) = blocks("docs/policies.md", "sh")
-    made_command(*shlex.split(command)[1:], cwd=tmp_path)
-    episodes = made.load_results(tmp_path / "results/mine").episodes
-    assert "workers=2" in command and episodes.groupby("policy")["ok"].sum().to_dict() == {
-        "SwapOneSite": 10,
-        "dense-templates": 10,
-    }
+def follow(page, folder, monkeypatch):
+    """Do all that a page says, in its order."""
+    save_named_blocks(page, folder)
+    monkeypatch.chdir(folder)
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *words = shlex.split(line)
+        assert program == "made" and main(words) == 0, line
+    for block in blocks(page, "python")[-1:]:
+        subprocess.run([sys.executable, "-c", block], check=True)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_python_examples_run(page, tmp_path):
-    save_named_blocks(page, tmp_path)
+def test_run_a_sweep(tmp_path, monkeypatch):
+    follow("docs/run-a-sweep.md", tmp_path, monkeypatch)
+    assert len(made.load_results("results/sweep").episodes) == 4
+    assert made.load_results("results/light").episodes["hypervolume"].max() > 0
+
+
+def test_plug_in_a_policy(tmp_path, monkeypatch):
+    follow("docs/plug-in-a-policy.md", tmp_path, monkeypatch)
+    sound = made.load_results("results/mine").episodes.groupby("policy")["ok"].sum()
+    assert sound.to_dict() == {"SwapOneSite": 10, "dense-templates": 10}
+
+
+def test_train_an_agent(tmp_path, monkeypatch):
+    follow("docs/train-an-agent.md", tmp_path, monkeypatch)
+    assert set(made.load_results("results/rl").summary["policy"]) == {"random", "mine"}
+    assert (tmp_path / "results/agent/curve.png").exists()
+
+
+def test_compare_curves(tmp_path, monkeypatch):
+    follow("docs/compare-curves.md", tmp_path, monkeypatch)
+    for file in (
+        "results/comparison/index.html",
+        "results/tight/ranking.tex",
+        "results/tight/curves.pdf",
+        "curves.pdf",
+    ):
+        assert (tmp_path / file).exists()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") and page.stem not in USES], ids=lambda page: page.name
+)
+def test_the_other_python_examples_run(page, tmp_path):
     subprocess.run([sys.executable, "-c", blocks(page, "python")[-1]], cwd=tmp_path, check=True)
 
 
-def test_the_sweeps_and_the_calculator_in_the_docs_are_valid(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    save_named_blocks("docs/sweeps.md", tmp_path)
-    for line in blocks("docs/sweeps.md", "sh")[0].splitlines():
-        words = shlex.split(line, comments=True)[2:]
-        sweep = compose(None if "=" in words[0] else words.pop(0), words)
-        assert all(registry.build("policy", spec) for spec in sweep.policies.values())
+def test_the_calculator_and_the_targets_in_the_docs_are_valid(tmp_path):
     (tmp_path / "lj.yaml").write_text(blocks("docs/oracles.md", "yaml")[0])
-    assert made.oracles.load("lj.yaml").evaluate(b2()).status == "ok"
+    assert made.oracles.load(tmp_path / "lj.yaml").evaluate(b2()).status == "ok"
+    (tmp_path / "targets.yaml").write_text(blocks("docs/scoring.md", "yaml")[0])
+    assert list(compose(str(tmp_path / "targets.yaml")).objectives) == ["density", "bulk_modulus", "lithium"]
 
 
 def test_every_setting_is_documented():
     components = [registry.find(kind, name) for kind, names in registry.BUILT_IN.items() for name in names]
     for pages, models in {
-        "sweeps": [Sweep],
-        "oracles": [OracleSettings],
+        "config": [Sweep],
+        "oracles": [OracleSettings, EspressoSettings],
         "policies language-models scoring": components,
         "language-models": [LlmSettings],
         "maskgxt": [maskgxt.Training],

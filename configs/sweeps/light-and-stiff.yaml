@@ -1,6 +1,7 @@
 # Discoveries must also be light and stiff: property targets, and the hypervolume past them.
-systems: [Al-Li-V]
+systems: [Al-Sc-Ti]
 policies:
+  - random
   - {type: template-surrogate, generator: {size: 256}}
   - adaptive
 objectives:

@@ -20,6 +20,7 @@ policies:
   - maskgxt
   - maskgxt-diversity
   - {type: maskgxt-surrogate, generator: {size: 256}, selector: {oracle: {type: sevennet-0, optimiser: bfgs}}}
+  - adaptive
   - probe-doping
 known: mp
 budget: 50

@@ -1,4 +1,4 @@
-"""The tables of a run. docs/scoring.md defines the metrics, and docs/records.md the columns."""
+"""The tables of a run. docs/scoring.md defines the metrics, and docs/reports.md the columns."""
 
 import importlib
 import itertools

@@ -17,8 +17,9 @@ examples:
   made run sweep.yaml episodes=10
   made run 'systems=[Al-Cu-Ni]' 'policies=[random,./mine.py:MyPolicy]' budget=20 out=results/try
 
-keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, episodes, seed,
-      workers, launcher, pool, grid, out; and nested ones, such as oracle.fmax, llm.model or policies.NAME.KEY"""
+keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, batch, objectives,
+      episodes, seed, workers, launcher, pool, grid, out; and nested ones, such as oracle.fmax,
+      objectives.density.max, llm.model or policies.NAME.KEY"""
 TRAIN_EXAMPLES = """\
 examples:
   made train maskgxt data=my-structures/ minutes=30 out=results/mine

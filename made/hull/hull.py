@@ -69,11 +69,6 @@ class Hull:
     def on_hull(self) -> np.ndarray:
         return is_stable(self.distances, 0.0)
 
-    @property
-    def reference_energies(self) -> np.ndarray:
-        """The lowest energy of each pure element."""
-        return self.vertices[1][: len(self.elements)].copy()
-
     def energy_at(self, composition: object) -> Any:
         """The hull's energy at a composition."""
         fractions = _fractions(composition, self.elements)

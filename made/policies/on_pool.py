@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from made.errors import MadeError
 from made.pools import ReplayPool
 
 
@@ -12,6 +13,8 @@ def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:
     if spec["type"] == "react":
         selectors = selector_on_pool(spec.get("selectors", ["surrogate", "diversity", "random"]), pool)
         return spec | {"generators": [replay], "selectors": selectors}
+    if spec["type"] == "active-search":
+        raise MadeError("It breeds structures of its own, for which a pool has no answers. Run it without `pool`.")
     return spec
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
-from helpers import QUICK, b2, l12, outcomes, rattled, started, textbook
+from helpers import POOLED, QUICK, b2, l12, outcomes, rattled, started, textbook
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -18,7 +18,7 @@ from made.policies.adaptive.beliefs import Beliefs, Candidate, surroundings
 from made.policies.adaptive.regression import Features, Regression
 from made.runs import records
 
-SMALL = {"generators": ["template"], "relaxations": 6, "first_rounds": 4}
+SMALL = {"generators": ["template"], "relaxations": 6, "first_searches": 4}
 
 
 def played(env, policy):
@@ -120,10 +120,19 @@ def test_it_starts_from_known_cells_that_are_all_too_large(tmp_path):
 
 
 def test_it_resumes_to_the_same_queries_and_says_where_each_came_from(tmp_path, capsys):
-    sweep = ["run", *QUICK, "policies=[{type:adaptive,relaxations:5,first_rounds:2}]", "budget=4"]
+    sweep = ["run", *QUICK, "policies=[{type:adaptive,relaxations:5,first_searches:2}]", "budget=4"]
     assert main([*sweep, f"out={tmp_path}/whole"]) == 0
     (path,) = records.record_paths(shutil.copytree(tmp_path / "whole", tmp_path / "cut"))
     path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:4]))
     assert main([*sweep, f"out={tmp_path}/cut"]) == 0 and "did not repeat" not in capsys.readouterr().err
     assert (queries := outcomes(tmp_path / "whole")).equals(outcomes(tmp_path / "cut"))
     assert all(sum(note.startswith("source: ") for note in notes) == 1 for notes in queries["notes"])
+
+
+def test_it_is_refused_on_a_pool(tmp_path, capsys):
+    assert main(["run", *POOLED, "policies=[adaptive]", f"out={tmp_path}/out"]) == 2
+    assert "In the policy adaptive: It breeds structures of its own" in capsys.readouterr().err
+
+
+def test_changing_one_key_of_its_surrogate_keeps_the_model():
+    assert made.policies.load("adaptive", oracle={"fmax": 0.05}).identity()["oracle"]["model"] == "sevennet-0"

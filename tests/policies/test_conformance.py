@@ -12,7 +12,7 @@ from made.policies import registry
 
 NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react", "agent", "replay"}  # checked in tests/extras, llm and rl
 ARGUMENTS = {
-    "active-search": {"relaxations": 4, "first_rounds": 1},
+    "active-search": {"relaxations": 4, "first_searches": 1},
     "pool": {"scope": "formula"},
     "weighted": {"selectors": ["surrogate", "diversity"]},
     "pareto": {"selectors": ["surrogate", "random"]},

@@ -150,3 +150,14 @@ def test_every_size_of_system_has_a_view_and_transcripts_open(page):
     assert (
         "It seems wise." in texts(page, "#transcript pre")[0] and "fallback" in texts(page, "#queries td:last-child")[1]
     )
+
+
+def test_property_targets_have_a_section_of_their_own(browser, tmp_path):
+    assert main(["report", f"{ROOT}/tests/fixtures/run-v2", "--out", str(tmp_path)]) == 0
+    browser.get((tmp_path / "index.html").as_uri())
+    WebDriverWait(browser, 30, 0.05).until(lambda _: find(browser, "#episodes[data-shown]"))
+    assert texts(browser, "#objectives th")[1:4] == ["Hypervolume", "Found", "density (g/cm³)"]
+    assert texts(browser, "#objectives td")[:3] == ["Scripted", "230.6", "2.0"]
+    assert find(browser, "#objectives img")[0].get_property("naturalWidth") > 0 and not browser.get_log("browser")
+    assert texts(browser, "#queries td:nth-child(3)") == ["discovery", "off target", "discovery", "invalid"]
+    assert "aluminium 0.25" in texts(browser, "#queries td:last-child")[1]

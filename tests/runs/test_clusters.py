@@ -16,6 +16,9 @@ import os, pathlib, sys
 from ase.build import bulk
 from beside import EDGE
 
+def edge(structure):
+    return structure.lattice.a
+
 class Walker:
     def propose(self, state):
         if log := os.environ.get("NODE_LOG"):
@@ -83,9 +86,13 @@ def test_a_ray_cluster_gives_the_same_queries_even_when_a_worker_is_killed(folde
     assert refused.returncode == 2 and "no room for a worker" in refused.stderr
 
 
-def test_ray_is_started_here_if_no_address_is_given(folder):
-    made_command("run", *SWEEP, "launcher=ray", "out=started", cwd=folder)
-    assert outcomes(folder / "started").equals(outcomes(folder / "local"))
+def test_ray_is_started_here_if_no_address_is_given_and_takes_rounds_and_a_users_function(folder):
+    sweep = ["run", *SWEEP, "policies=[./mine.py:Walker]", "episodes=1", "batch=2"]
+    sweep.append("objectives.edge={function:./mine.py:edge,min:2}")
+    made_command(*sweep, "launcher=debug", "out=plain", cwd=folder)
+    made_command(*sweep, "launcher=ray", "launcher.cpus=2", "out=started", cwd=folder)
+    assert outcomes(folder / "started").equals(outcomes(folder / "plain"))
+    assert outcomes(folder / "started")["property_edge"].between(2.8, 3.1).all()
 
 
 def test_an_address_with_no_cluster_is_refused_at_once(tmp_path, capsys):

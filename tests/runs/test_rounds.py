@@ -97,7 +97,7 @@ def test_the_same_proposals_get_the_same_verdicts_in_rounds_of_any_size(batch):
         {"planner": "diversity"},
         {"planner": "ucb", "selector": "diversity"},
         {"planner": "all", "generator": {"type": "pool", "size": 60}, "selector": "diversity"},
-        {"type": "adaptive", "generators": ["template"], "relaxations": 6, "first_rounds": 3},
+        {"type": "adaptive", "generators": ["template"], "relaxations": 6, "first_searches": 3},
     ],
     ids=["diversity", "ucb", "pool", "adaptive"],
 )

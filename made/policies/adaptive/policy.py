@@ -1,7 +1,5 @@
 """The policy's settings, and what it does at each step."""
 
-from typing import Any
-
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from pymatgen.core import Structure
 
@@ -13,23 +11,22 @@ from made.policies.adaptive.sources import Generation, Rearrangement, Redecorati
 from made.policies.component import Filters, Generators
 from made.policies.surrogate import UsesSurrogate
 
-SPARE_ROUNDS = 20  # of searching on, when nothing in stock passes the filters
+SPARE_SEARCHES = 20  # for when nothing in stock passes the filters
 
 
 class ActiveSearch(UsesSurrogate):
     """Breeds and generates candidates, corrects its surrogate from each answer, and submits the best bet."""
 
-    oracle: Any = {"type": "sevennet-0", "optimiser": "bfgs", "fmax": 0.03, "max_steps": 60}  # noqa: RUF012
     generators: Generators = ("template", "maskgxt")
     filters: Filters = ("unique",)
-    relaxations: PositiveInt = 10  # by the surrogate, before each query
-    first_rounds: NonNegativeInt = 12  # of as many, before the first
+    relaxations: PositiveInt = 10  # by the surrogate, in the search before each query
+    first_searches: NonNegativeInt = 12  # more, before the first query
     framework_bonus: NonNegativeFloat = 0.5  # the extra worth of a discovery whose framework is new
 
     def propose(self, state: State) -> Structure:
         search = self.remembered(state, lambda: self._begin(state))
         search.learn_answers(state)
-        for _ in range(SPARE_ROUNDS):
+        for _ in range(SPARE_SEARCHES):
             search.explore(state, self.relaxations)
             if best := search.take_best(state, self.filters):
                 return best.structure
@@ -40,6 +37,6 @@ class ActiveSearch(UsesSurrogate):
         sources = [Redecoration("redecorated", scatter=0.02), Rearrangement("rearranged", scatter=0.04)]
         sources += [Generation(*named) for named in registry.by_name("generator", self.generators).items()]
         search = Search(state, oracles.load(self.oracle), sources, self.framework_bonus)
-        for _ in range(self.first_rounds):
+        for _ in range(self.first_searches):
             search.explore(state, self.relaxations)
         return search

@@ -18,7 +18,7 @@ from made.policies.pipeline import as_crystals, narrowed
 IDEAS_PER_TRIAL = 12
 HOPELESS = 0.2  # eV/atom above the tolerance; anything higher teaches no more than this does
 SWAP_FREEDOM = 20  # in scatters: what changing every atom of a crystal may cost
-MEMORY = 0.95  # of a source's gains and costs, from one round to the next
+MEMORY = 0.95  # of a source's gains and costs, from one search to the next
 USUAL_COST = 1000.0  # of gaining a discovery, in atoms times steps: a clock would not repeat
 ARITY_ODDS = {2: 1.0, 3: 1.0, 4: 0.15}  # few real crystals have more elements, and the generators know fewer
 
@@ -46,7 +46,7 @@ class Source:
         return self._gain / self._cost
 
     def credit(self, gain: float, cost: float) -> None:
-        """Once a round. A source that goes unused drifts back to the usual yield."""
+        """Once a search. A source that goes unused drifts back to the usual yield."""
         self._gain = MEMORY * self._gain + gain + 0.01
         self._cost = MEMORY * self._cost + cost + 0.01 * USUAL_COST
 

@@ -1,0 +1,191 @@
+"""The tables of results.md. Every interval draws systems again, and then episodes within each, in pairs."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from made.analysis import Results
+from made.analysis.curves import BOOTSTRAP_SAMPLES
+from made.crystals.frameworks import is_new_framework
+from made.progress import tracked
+from made.report.tables import Table, with_interval
+
+KEYS = ["policy", "system", "episode"]
+SIZES = {3: "Ternaries", 4: "Quaternaries", 5: "Quinaries"}
+NOT_FIXED = ["adaptive", "probe-doping"]
+AUDITED = 120  # discoveries of each of two policies
+# Malik et al., arXiv:2601.20996 (v1): AF, EF, AUDC, mSUN, formulas and space groups, beside our nearest policy.
+PAPER = {
+    "Random": ("random", "1.00 1.00 0.115 0.115 6.3 1.00"),
+    "Random, diversity planner": ("random-diversity", "0.95 1.11 0.110 0.120 6.6 1.00"),
+    "Random, LLM planner": (None, "1.20 1.45 0.123 0.124 5.5 1.00"),
+    "Chemeleon": ("maskgxt", "1.72 1.70 0.192 0.192 10.4 2.74"),
+    "Chemeleon, diversity planner": ("maskgxt-diversity", "2.10 1.97 0.192 0.207 10.8 3.69"),
+    "Chemeleon, LLM planner": (None, "3.9 3.33 0.273 0.264 10.4 6.8"),
+    "Chemeleon, MLIP ranking": ("maskgxt-surrogate", "6.4 5.3 0.42 0.39 19.2 3.25"),
+    "LLM orchestrator": (None, "5.4 6.0 0.401 0.400 10.6 10.4"),
+}
+
+
+def episode_scores(wide: Results, rescored: Results, tight: Results) -> pd.DataFrame:
+    """A row for each episode. `rescored` is `wide` at 0.01, and `tight` replaces it for the policy that aims."""
+
+    def scores(results: Results) -> pd.DataFrame:
+        table = results.episodes.merge(results.newness[[*KEYS, "new_frameworks"]]).set_index(KEYS)
+        table["oracle_steps"] = results.queries.groupby(KEYS)["relaxation_steps"].sum()
+        table["seconds"] = table["oracle_seconds"] + table[["policy_seconds", "surrogate_seconds"]].max(axis=1)
+        return table[["msun", "audc", "new_frameworks", "surrogate_calls", "oracle_steps", "seconds"]]
+
+    narrow = pd.concat([scores(rescored).drop("adaptive"), scores(tight)])
+    table = scores(wide).join(narrow[["msun", "new_frameworks", "seconds"]].add_suffix("_tight"))
+    table["msun_rescored"] = scores(rescored)["msun"]
+    found = wide.diversity.query("subset == 'discovered'").set_index(KEYS)
+    return table.join(found[["formulas", "space_groups"]]).reset_index()
+
+
+class Paired:
+    """Means of one set of bootstrap draws, so that any sum or ratio of them has a paired interval."""
+
+    def __init__(self, scores: pd.DataFrame) -> None:
+        self._wide = scores.set_index(KEYS).unstack("policy").sort_index()
+        assert self._wide.notna().all(axis=None), "every policy must have played every episode"
+        systems = self._wide.index.unique("system")
+        episodes, rng = len(self._wide) // len(systems), np.random.default_rng(0)
+        self._sizes = np.repeat(systems.str.count("-") + 1, episodes)
+        self._draws = {}
+        for size in (None, *SIZES):
+            members = np.flatnonzero((self._sizes[::episodes] == size) | (size is None))
+            drawn = rng.choice(members, (BOOTSTRAP_SAMPLES, len(members), 1))
+            rows = drawn * episodes + rng.integers(episodes, size=(*drawn.shape[:2], episodes))
+            whole = (members[:, None] * episodes + np.arange(episodes)).ravel()
+            self._draws[size] = np.vstack([whole, rows.reshape(BOOTSTRAP_SAMPLES, -1)])
+
+    def __call__(self, policy: str, column: str = "msun", size: int | None = None) -> np.ndarray:
+        """The mean, and then its value in each draw."""
+        return self._wide[column, policy].to_numpy()[self._draws[size]].mean(axis=1)
+
+
+def interval(draws: np.ndarray, form: str = ".2f") -> str:
+    low, high = np.quantile(draws[1:], [0.025, 0.975], method="nearest")
+    return f"{draws[0]:{form}} [{low:{form}}, {high:{form}}]"
+
+
+def all_tables(wide: Results, scores: pd.DataFrame, rounds: dict[int, Results]) -> dict[str, Table]:
+    mean, summary = Paired(scores), wide.summary.set_index("policy").to_dict("index")
+
+    def by_policy(columns: dict[str, Callable[[str], str]]) -> Table:
+        return Table(
+            ["Policy", *columns], [[policy, *(cell(policy) for cell in columns.values())] for policy in summary]
+        )
+
+    def plain(column: str, form: str, size: int | None = None) -> Callable[[str], str]:
+        return lambda policy: f"{mean(policy, column, size)[0]:{form}}"
+
+    def best_fixed(column: str) -> str:
+        return max(
+            (policy for policy in summary if policy not in NOT_FIXED), key=lambda policy: mean(policy, column)[0]
+        )
+
+    return {
+        "scores": by_policy(
+            {
+                "mSUN at 0.1": lambda policy: interval(mean(policy)),
+                "AUDC": plain("audc", ".2f"),
+                "AF": lambda policy: with_interval(summary[policy], "af", 1),
+                "EF": lambda policy: with_interval(summary[policy], "ef", 1),
+                "New frameworks": lambda policy: interval(mean(policy, "new_frameworks"), ".1f"),
+                "mSUN at 0.01": lambda policy: interval(mean(policy, "msun_tight"), ".3f"),
+                "New frameworks at 0.01": plain("new_frameworks_tight", ".1f"),
+            }
+        ),
+        "margins": _margins(mean, best_fixed),
+        "audit": _audit(wide, mean, ["adaptive", best_fixed("new_frameworks")]),
+        "details": by_policy(
+            {name: plain("msun", ".2f", size) for size, name in SIZES.items()}
+            | {"Formulas": plain("formulas", ".1f"), "Space groups": plain("space_groups", ".1f")}
+            | {"Surrogate relaxations": plain("surrogate_calls", ",.0f"), "Oracle steps": plain("oracle_steps", ",.0f")}
+            | {"Seconds": plain("seconds", ".0f")}
+        ),
+        "paper": _paper(mean, summary),
+        "findings": _findings(mean),
+        "rounds": _rounds(rounds),
+    }
+
+
+def _margins(mean: Paired, best_fixed: Callable[[str], str]) -> Table:
+    rows = []
+    for name, ours, theirs, form in (
+        ("mSUN at 0.1", "msun", "msun", "+.2f"),
+        ("New frameworks at 0.1", "new_frameworks", "new_frameworks", "+.1f"),
+        ("mSUN at 0.01", "msun_tight", "msun_tight", "+.2f"),
+        ("mSUN at 0.01, while aiming at 0.1", "msun_rescored", "msun_tight", "+.2f"),
+        ("New frameworks at 0.01", "new_frameworks_tight", "new_frameworks_tight", "+.1f"),
+    ):
+        own, other = mean("adaptive", ours), mean(best_fixed(theirs), theirs)
+        rows.append([name, best_fixed(theirs), interval(own / other), interval(own - other, form)])
+    return Table(["Measure", "Best fixed pipeline", "Ratio", "Difference"], rows, text_columns=2)
+
+
+def _audit(results: Results, mean: Paired, policies: list[str]) -> Table:
+    rows = []
+    for policy in policies:
+        claimed = [
+            (episode.record.queries[find["step"] - 1].relaxed, episode.record.known.geometries)
+            for episode in results.finished
+            for find in episode.finds
+            if episode.key["policy"] == policy and find["new_framework"]
+        ]
+        sample = sorted(np.random.default_rng(0).permutation(len(claimed))[:AUDITED])
+        held = sum(is_new_framework(*claimed[index], most=None) for index in tracked(f"Auditing {policy}", sample))
+        rows.append(
+            [policy, f"{held} of {len(sample)}", f"{mean(policy, 'new_frameworks')[0] * held / len(sample):.1f}"]
+        )
+    return Table(["Policy", "Still new", "New frameworks, scaled by that"], rows)
+
+
+def _paper(mean: Paired, summary: dict[str, dict[str, float]]) -> Table:
+    def ours(policy: str) -> list[str]:
+        scores = (f"{summary[policy][name]:.2f}" for name in ("af", "ef", "audc", "msun"))
+        return [*scores, *(f"{mean(policy, name)[0]:.1f}" for name in ("formulas", "space_groups"))]
+
+    rows = []
+    for name, (policy, published) in PAPER.items():
+        pairs = zip(published.split(), ours(policy), strict=True) if policy else zip(published.split(), strict=True)
+        rows.append([name, policy or "not run", *map(" / ".join, pairs)])
+    return Table(["The paper's", "Ours", "AF", "EF", "AUDC", "mSUN", "Formulas", "Space groups"], rows, text_columns=2)
+
+
+def _findings(mean: Paired) -> Table:
+    def gain(policy: str, base: str, column: str = "msun", size: int | None = None) -> np.ndarray:
+        return mean(policy, column, size) - mean(base, column, size)
+
+    def planning(column: str, size: int | None = None) -> np.ndarray:
+        return sum(gain(f"{base}-diversity", base, column, size) for base in ("random", "maskgxt")) / 2
+
+    contrasts: dict[str, Callable[[str], np.ndarray]] = {
+        "maskgxt over random": lambda column: gain("maskgxt", "random", column),
+        "template over random": lambda column: gain("template", "random", column),
+        "Ranking MaskGXT's cells": lambda column: gain("maskgxt-surrogate", "maskgxt", column),
+        "Ranking templates": lambda column: gain("template-surrogate", "template", column),
+        "Planning, the mean of both generators": planning,
+        "Ranking over planning, for MaskGXT": lambda column: gain("maskgxt-surrogate", "maskgxt-diversity", column),
+    }
+    contrasts |= {f"Planning in {name.lower()}": lambda c, size=size: planning(c, size) for size, name in SIZES.items()}
+    contrasts["Planning in quinaries over that in ternaries"] = lambda c: planning(c, 5) - planning(c, 3)
+    rows = [[name, interval(of("msun"), "+.2f"), interval(of("msun_tight"), "+.3f")] for name, of in contrasts.items()]
+    return Table(["Gain in mSUN", "At 0.1", "At 0.01"], rows)
+
+
+def _rounds(runs: dict[int, Results]) -> Table:
+    frames = []
+    for size, results in runs.items():
+        formulas = results.diversity.query("subset == 'all'")[[*KEYS, "formulas"]]
+        frames.append(results.episodes.merge(formulas).assign(policy=size)[[*KEYS, "msun", "msun_at_0.1", "formulas"]])
+    mean = Paired(pd.concat(frames))
+
+    def cells(size: int, column: str) -> list[str]:
+        return [f"{mean(size, column)[0]:.3f}", interval(mean(size, column) - mean(1, column), "+.3f") * (size > 1)]
+
+    rows = [[str(q), *cells(q, "msun_at_0.1"), *cells(q, "msun"), f"{mean(q, 'formulas')[0]:.1f}"] for q in runs]
+    return Table(["batch", "mSUN at 0.1", "Change", "mSUN at 0.01", "Change", "Formulas tried"], rows)
