@@ -43,7 +43,7 @@ def setup_lines(results: Results) -> list[str]:
         oracle = settings["oracle"].get("model") or settings["oracle"]["calculator"]
         lines.append(
             f"{', '.join(systems) if len(systems) <= 2 else f'{len(systems)} systems'} · "
-            f"{oracle}{', replayed' * ('pool' in settings)} · known: {'+'.join(settings['known'])} · "
+            f"{oracle}{', replayed' * ('pool' in settings)} · known: {'+'.join(dict.fromkeys(settings['known']))} · "
             f"{settings['protocol']} · {settings['tolerance']:g} eV/atom · {settings['budget']} queries"
             + f" in rounds of {settings['batch']}" * (settings["batch"] > 1)
             + "".join(f" · {target.text(name)}" for name, target in setup.records[0].header.rules.objectives.items())

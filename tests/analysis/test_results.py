@@ -129,6 +129,6 @@ def test_damaged_and_newer_records_are_named(copy):
         path.write_text("".join(damaged))
         with pytest.raises(made.MadeError, match=r"000\.jsonl is damaged at line 4"):
             made.load_results(copy)
-    edit_headers(copy, lambda header: header.update(version=2))
+    edit_headers(copy, lambda header: header.update(version=records.VERSION + 1))
     with pytest.raises(made.MadeError, match="Upgrade MADE"):
         made.load_results(copy)
