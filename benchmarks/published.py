@@ -3,7 +3,6 @@
 python benchmarks/published.py OUT KNOWN...    (KNOWN: files of Materials Project structures, or mp-snapshot)
 """
 
-import re
 import sys
 from pathlib import Path
 
@@ -36,8 +35,8 @@ def write(out: Path) -> None:
     page = (HERE / "results.md").read_text()
     for name, table in tables.all_tables(wide, scores, rounds).items():
         text = as_markdown(table, []).replace("\\[", "[").replace("\\]", "]")
-        page, found = re.subn(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _, text=text: text, page)
-        assert found == 1, f"results.md has no place for the table {name}"
+        before, start, rest = page.partition(f"<!-- {name} -->\n")
+        page = before + start + text + rest[rest.index("<!-- end -->") :]
     (HERE / "results.md").write_text(page)
 
 

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from helpers import ROOT, b2
 
@@ -133,3 +134,12 @@ def test_imports_point_one_way(layer):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 names = [f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".") for alias in node.names]
                 assert not {".".join(name.split(".")[:2]) for name in names} & later, path
+
+
+def test_the_readmes_headline_figures_are_those_of_the_published_episodes():
+    means = pd.read_csv(ROOT / "benchmarks/results.csv").groupby("policy").mean(numeric_only=True)
+    rows = re.findall(r"(?m)^\| `([\w-]+)`[^|]*\|([\d.* |]+)\|$", (ROOT / "README.md").read_text())
+    assert len(rows) == 5
+    for policy, cells in rows:
+        wide, tight, frameworks = means.loc[policy, ["msun", "msun_tight", "new_frameworks"]]
+        assert cells.replace("*", "").split() == f"{wide:.2f} | {tight:.2f} | {frameworks:.1f}".split()

@@ -1,4 +1,4 @@
-# The run behind benchmarks/results.md. It needs Materials Project structures: give `known=` a file of them, or a key.
+# The run behind benchmarks/results.md. It takes hours, and Materials Project structures or a key.
 systems:  # the first four of the paper's systems of each size
   - Mg-Sn-Sr
   - Au-K-Tb
