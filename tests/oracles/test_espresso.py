@@ -76,6 +76,12 @@ def test_single_points_step_limits_and_keywords_under_their_section(tmp_path):
 
 
 @needs_pw
+def test_a_starting_magnetisation_turns_spin_on(tmp_path):
+    result = espresso(tmp_path, arguments={"magnetisation": {"Al": 0.1}}, max_steps=0).evaluate(bulk("Al"))
+    assert result.energy_per_atom and "total magnetization" in next(tmp_path.glob("*/1.pwo")).read_text()
+
+
+@needs_pw
 @pytest.mark.parametrize(
     ("input_data", "reason"),
     [({"electron_maxstep": 1}, "the SCF cycle did not converge"), ({"ecutrho": 1.0}, "pw.x stopped in set_cutoff")],
