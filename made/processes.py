@@ -5,9 +5,8 @@ import contextlib
 import psutil
 
 
-def kill_children(process_id: int | None = None) -> None:
-    """By default, those of this process."""
+def kill_children(process: psutil.Process) -> None:
     with contextlib.suppress(psutil.Error):
-        for child in psutil.Process(process_id).children(recursive=True):
+        for child in process.children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 child.kill()

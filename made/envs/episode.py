@@ -4,7 +4,6 @@ import dataclasses
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
 import numpy as np
 
@@ -59,14 +58,9 @@ class Episode:
 
     def hold(self, proposal: object) -> Crystal | None:
         """Spend a query, whose answer comes with the round's. Returns the proposal as it will be recorded."""
-        crystal, refusal = None, ""
-        try:
-            self._admit(crystal := Crystal.of(proposal))
-        except Exception as error:
-            refusal = describe(error)
-        self._held.append((crystal, refusal))
+        self._held.append(self._screened(proposal))
         self._state = None
-        return crystal
+        return self._held[-1][0]
 
     def hold_refused(self, reason: str) -> None:
         self._held.append((None, reason))
@@ -82,16 +76,11 @@ class Episode:
         """Answer the held proposals. They are judged in order, so of two that are alike only the first is unique."""
         answers = iter(evaluate_all([crystal for crystal, refusal in self._held if crystal and not refusal]))
         while self._held:
-            crystal, refusal = self._held[0]
-            if crystal is None or refusal:
-                yield self._add(crystal, Evaluation(Status.INVALID, refusal))
-            else:
-                yield self._judge(crystal, self._believable(next(answers)))
+            yield self._answer(*self._held[0], lambda _: next(answers))
 
     def submit(self, proposal: object, evaluate: Callable[[Crystal], Evaluation]) -> Query:
         """A round of one. Whatever the proposal is, it gets a status and the episode stays sound."""
-        self.hold(proposal)
-        return next(self.settle(partial(map, evaluate)))
+        return self._answer(*self._screened(proposal), evaluate)
 
     def refuse(self, reason: str) -> Query:
         """Spend a query on an action that names no structure."""
@@ -101,7 +90,19 @@ class Episode:
         """Move the hull by a judged query, in place of the first held one. This restores an episode from its record."""
         return self._add(query.submitted, query.evaluation, query.novel, query.unique, query.eligible)
 
-    def _judge(self, crystal: Crystal, evaluation: Evaluation) -> Query:
+    def _screened(self, proposal: object) -> tuple[Crystal | None, str]:
+        """The proposal as a crystal, if it is one, and why it may not go to the oracle, if so."""
+        crystal = None
+        try:
+            self._admit(crystal := Crystal.of(proposal))
+        except Exception as error:
+            return crystal, describe(error)
+        return crystal, ""
+
+    def _answer(self, crystal: Crystal | None, refusal: str, evaluate: Callable[[Crystal], Evaluation]) -> Query:
+        if crystal is None or refusal:
+            return self._add(crystal, Evaluation(Status.INVALID, refusal))
+        evaluation = self._believable(evaluate(crystal))
         if evaluation.energy_per_atom is None:
             return self._add(crystal, evaluation)
         novel, unique, eligible = self._novelty.judge(crystal, evaluation)

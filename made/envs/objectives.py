@@ -22,8 +22,12 @@ class Target(Settings):
     min: float | None = None
     max: float | None = None
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+
     def is_met(self, value: float | None) -> bool:
-        low, high = -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+        low, high = self.span
         return value is not None and low <= value <= high
 
     def text(self, name: str) -> str:

@@ -52,7 +52,7 @@ class LocalWorker(Worker):
     def stop(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            kill_children(process.pid)
+            kill_children(process)
             self._handle.kill()
             self._handle.join()
 
@@ -84,7 +84,7 @@ def _main(pipe: Any, cpus: int) -> None:
     def end_with_driver() -> None:
         driver: Any = multiprocessing.parent_process()
         driver.join()
-        kill_children()
+        kill_children(psutil.Process())
         os._exit(1)
 
     threading.Thread(target=end_with_driver, daemon=True).start()

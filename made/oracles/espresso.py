@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import io
 import os
 import re
 import shlex
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from ase import units
 from ase.data import chemical_symbols
 from ase.io.espresso import read_espresso_out, write_espresso_in
@@ -140,7 +142,7 @@ class Program:
                         process.wait(POLL_SECONDS)
             finally:
                 if process.poll() is None:
-                    kill_children(process.pid)  # mpirun's
+                    kill_children(psutil.Process(process.pid))  # mpirun's
                     process.kill()
                     process.wait()
 
@@ -190,7 +192,6 @@ def _read(output: Path, start: Crystal) -> Relaxed:
         raise Failure(Status.ERROR, f"pw.x stopped in {' '.join(found[1].split())[:200]}")
     if "JOB DONE" not in text:
         raise Failure(Status.ERROR, "pw.x ended before it had finished")
-    with output.open(errors="replace") as file:
-        *earlier, last = read_espresso_out(file, slice(None))
+    *earlier, last = read_espresso_out(io.StringIO(text), slice(None))
     answer = last.get_potential_energy(), last.get_forces(), last.get_stress(voigt=False)
     return Crystal.of(last) if earlier else start, len(earlier), answer

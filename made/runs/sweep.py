@@ -150,7 +150,8 @@ def _helpers(job: Job, episodes: int, launcher: Launcher, crew: Crew) -> int:
 
 
 def _models(sweep: Sweep, label: str = "") -> Models:
-    return Models(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), sweep.model_dump()["objectives"])
+    objectives = {name: dict(each) for name, each in sweep.objectives.items()}
+    return Models(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives)
 
 
 def _find_known(sweep: Sweep, system: System) -> sources.Found:

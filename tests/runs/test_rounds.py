@@ -5,7 +5,7 @@ import shutil
 import gymnasium
 import psutil
 import pytest
-from helpers import QUICK, Stub, b1, b2, l12, made_command, outcomes, started
+from helpers import QUICK, ROOT, Stub, b1, b2, l12, made_command, outcomes, started
 
 import made
 from made.cli import main
@@ -59,6 +59,19 @@ def test_rounds_of_one_are_the_plain_loop_of_propose_and_evaluate(tmp_path):
             query = episode.submit(policy.propose(episode.state), oracle.evaluate)
             assert (query.submitted, query.relaxed) == (recorded.submitted, recorded.relaxed)
             assert query.scalar_info() | {"oracle_seconds": 0} == recorded.scalar_info() | {"oracle_seconds": 0}
+
+
+def test_an_interrupted_query_is_not_spent():
+    def interrupted(crystal):
+        raise KeyboardInterrupt
+
+    oracle = made.oracles.load(Stub())
+    episode = Episode(
+        records.read(ROOT / "tests/fixtures/run-v2/episodes/Scripted/Al-Ni/000.jsonl").known, Rules(), 0, 0
+    )
+    with pytest.raises(KeyboardInterrupt):
+        episode.submit(b2(), interrupted)
+    assert (episode.submit(l12(), oracle.evaluate).formula, episode.budget_left) == ("AlNi3", 49)
 
 
 def test_feedback_waits_for_the_round_and_a_repeat_in_it_counts_once():

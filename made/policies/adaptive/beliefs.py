@@ -70,9 +70,8 @@ class Beliefs:
         chances = np.ones(len(candidates))
         for name, (origin, unit, model) in self._properties.items():
             mean, deviation = model.predict(list(map(_property_features, candidates)))
-            target = self._targets[name]
-            low, high = -np.inf if target.min is None else target.min, np.inf if target.max is None else target.max
-            below_low, below_high = (ndtr(((bound - origin) / unit - mean) / deviation) for bound in (low, high))
+            span = self._targets[name].span
+            below_low, below_high = (ndtr(((bound - origin) / unit - mean) / deviation) for bound in span)
             chances *= below_high - below_low
         return chances
 
