@@ -53,7 +53,7 @@ class Scored:
     def finds(self) -> list[dict[str, Any]]:
         """The discoveries that last to the end, and how new each is."""
         record, lasting = self.record, self.lasting
-        stored = {} if self._templates else {find["step"]: find for find in (record.measures or {}).get("finds", ())}
+        stored = {} if self._templates else measures.stored_finds(record.measures or {}, record.known, lasting)
         missing = [query for query in lasting if query.step not in stored]
         stored |= {
             find["step"]: find for find in measures.finds(record.known, missing, self._templates or Prototypes())
@@ -82,5 +82,5 @@ def rescored(record: Record, tolerance: float | None, identity: str | None) -> R
             episode.apply(query)
         else:
             episode.submit(query.submitted, lambda _, answer=query.evaluation: answer)  # type: ignore[misc]
-    kept = {"finds": (record.measures or {}).get("finds", [])}  # they do not depend on the rules
+    kept = (record.measures or {}) | {"diversity": None}  # it alone depends on the rules
     return dataclasses.replace(record, header=header, queries=episode.queries, measures=kept)

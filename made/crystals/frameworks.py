@@ -1,32 +1,54 @@
 """Whether a crystal's atoms sit where those of a known one do, whatever their species."""
 
 import functools
-import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from made.crystals import geometry, identity
 from made.crystals.crystal import Crystal
+from made.crystals.overlay import may_overlay
 
-AMD_NEIGHBOURS, SHAPE_NEIGHBOURS = 100, 24
-LIKE_DISTANCES = 0.2  # of (volume per atom)^(1/3): frameworks whose neighbours differ by more are not compared
-FRAMEWORKS_COMPARED = 4
+AMD_NEIGHBOURS = 100
 
 
-def is_new_framework(crystal: Crystal, known: Sequence[Crystal], most: int | None = FRAMEWORKS_COMPARED) -> bool:
-    """With species ignored, it is no known crystal, nor a supercell of one. Only the likeliest `most` are compared."""
-    bare, (frameworks, shapes) = _bare(crystal), _frameworks(tuple(known))
-    gaps = np.abs(shapes - _shape(crystal)).max(axis=1)
-    near = (frameworks[i] for i in np.argsort(gaps, kind="stable") if gaps[i] < LIKE_DISTANCES or most is None)
-    pairs = filter(None, (identity.comparable_pair(bare, framework) for framework in near))
-    commensurate = (pair for pair in pairs if not len(pair[0]) % len(pair[1]))
-    try:
-        compared = itertools.islice(commensurate, most)
-        return not any(_supercell_matcher().fit(*pair, skip_structure_reduction=True) for pair in compared)
-    except Exception:
+class Framework(NamedTuple):
+    """A crystal's primitive cell, once its species are ignored."""
+
+    structure: Any  # pymatgen's
+    cell: np.ndarray  # scaled to a volume of 1 for each atom
+    fractions: np.ndarray
+
+
+def is_new_framework(crystal: Crystal, known: Sequence[Crystal]) -> bool:
+    """With species ignored, it matches no known crystal, in any supercell of either."""
+    if not (own := framework_of(crystal)):
         return False  # as in scoring, a cell too odd to compare is not new
+    return not any(may_match(own, other) and matches(own, other) for other in _frameworks(tuple(known)))
+
+
+def framework_of(crystal: Crystal) -> Framework | None:
+    if (structure := identity.primitive(Crystal(np.ones(len(crystal), int), crystal.cell, crystal.fractions))) is None:
+        return None
+    cell = structure.lattice.matrix * (len(structure) / structure.volume) ** (1 / 3)
+    return Framework(structure, cell, structure.frac_coords)
+
+
+def may_match(new: Framework, old: Framework) -> bool:
+    """Rules out nearly every pair that `matches` would, in a small part of the time."""
+    host, guest = sorted((new, old), key=lambda each: len(each.fractions))
+    if len(guest.fractions) % len(host.fractions):
+        return False
+    return may_overlay(guest.cell, guest.fractions, host.cell, host.fractions)
+
+
+def matches(new: Framework, old: Framework) -> bool:
+    host, guest = sorted((new.structure, old.structure), key=len)
+    try:
+        return bool(_supercell_matcher().fit(host, guest, skip_structure_reduction=True))
+    except Exception:
+        return True
 
 
 @functools.lru_cache(maxsize=4096)
@@ -50,17 +72,6 @@ def _supercell_matcher() -> Any:
 
 
 @functools.lru_cache(maxsize=8)
-def _frameworks(known: tuple[Crystal, ...]) -> tuple[list[Crystal], np.ndarray]:
-    """One of each shape, the smallest cell: a known set fills the same few frameworks over and over."""
-    by_shape: dict[bytes, Crystal] = {}
-    for crystal in sorted(known, key=len):
-        by_shape.setdefault(np.rint(_shape(crystal) / 0.03).tobytes(), crystal)
-    return list(map(_bare, by_shape.values())), np.array(list(map(_shape, by_shape.values())))
-
-
-def _shape(crystal: Crystal) -> np.ndarray:
-    return average_minimum_distances(crystal)[:SHAPE_NEIGHBOURS] / crystal.volume_per_atom ** (1 / 3)
-
-
-def _bare(crystal: Crystal) -> Crystal:
-    return Crystal(np.ones(len(crystal), int), crystal.cell, crystal.fractions)
+def _frameworks(known: tuple[Crystal, ...]) -> list[Framework]:
+    """The smallest first, as they are the likeliest to match and the quickest to compare."""
+    return sorted(filter(None, map(framework_of, known)), key=lambda each: len(each.fractions))

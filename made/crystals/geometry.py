@@ -1,6 +1,7 @@
 """Distances in periodic cells, quick enough to check at every step of a relaxation. Lengths are in Å."""
 
 import math
+from typing import Any
 
 import numpy as np
 from ase.data import covalent_radii
@@ -38,7 +39,7 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True)
-def _dot(u: np.ndarray, v: np.ndarray) -> float:
+def dot(u: Any, v: Any) -> float:
     return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
 
 
@@ -51,12 +52,12 @@ def reduced_cell(cell: np.ndarray) -> np.ndarray:
         shortened = False
         for axis in range(3):
             own, u, v = basis[axis], basis[axis - 1], basis[axis - 2]
-            along_u, along_v = np.rint(_dot(own, u) / _dot(u, u)), np.rint(_dot(own, v) / _dot(v, v))
+            along_u, along_v = np.rint(dot(own, u) / dot(u, u)), np.rint(dot(own, v) / dot(v, v))
             for p, q in ((along_u, 0.0), (0.0, along_v), (1.0, 1.0), (1.0, -1.0), (-1.0, 1.0), (-1.0, -1.0)):
                 squared = 0.0
                 for k in range(3):
                     squared += (own[k] - p * u[k] - q * v[k]) ** 2
-                if 0 < squared < _dot(own, own) * (1 - 1e-9):
+                if 0 < squared < dot(own, own) * (1 - 1e-9):
                     for k in range(3):
                         own[k] -= p * u[k] + q * v[k]
                     shortened = True

@@ -35,7 +35,7 @@ def matches(new: Crystal, old: Crystal) -> bool | None:
 
 def comparable_pair(first: Crystal, second: Crystal) -> tuple[Any, Any] | None:
     """Both as primitive pymatgen structures, which are shared and must not be altered; None if either is too large."""
-    pair = _primitive(first), _primitive(second)
+    pair = primitive(first), primitive(second)
     return None if pair[0] is None or pair[1] is None else pair
 
 
@@ -74,7 +74,7 @@ def _matcher() -> Any:
 
 
 @functools.lru_cache(maxsize=8192)
-def _primitive(crystal: Crystal) -> Any:
+def primitive(crystal: Crystal) -> Any:
     """The reduction that `fit` would repeat on every call; None if it is out of reach."""
     basis = geometry.reduced_cell(np.array(crystal.cell))
     if len(crystal) > MAX_ATOMS or np.linalg.norm(basis, axis=1).max() ** 3 > MAX_ELONGATION * geometry.volume(basis):

@@ -24,7 +24,7 @@ def fingerprint_distance(first: Crystal, second: Crystal) -> float:
 def fingerprint(crystal: Crystal) -> np.ndarray:
     """The mean, deviation, least and greatest of CrystalNN's order parameters. Equivalent sites are done once."""
     orbits, structure = symmetry.orbits(crystal), crystal.structure
-    if not identity.comparable_pair(crystal, crystal):
+    if identity.primitive(crystal) is None:
         return np.array(np.nan)
     try:
         with warnings.catch_warnings():

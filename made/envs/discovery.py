@@ -9,9 +9,9 @@ import numpy as np
 from made import oracles
 from made.crystals.crystal import Crystal, InvalidStructure
 from made.crystals.systems import parse_system, system_name
+from made.envs.assay import Assay
 from made.envs.encoding import Encoding
 from made.envs.episode import Episode
-from made.envs.objectives import Assay
 from made.envs.rules import Rules
 from made.envs.state import Query, State
 from made.errors import MadeError, unknown_name
@@ -28,7 +28,8 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
 
     ## Arguments
     `system`, `oracle` and `known` as in a sweep, and the rules: `budget` (50), `tolerance` (0.1 eV/atom),
-    `protocol` ("strict" or "paper"), `max_atoms` (20), `batch` (1) and `objectives` (none).
+    `protocol` ("strict" or "paper"), `max_atoms` (20), `batch` (1) and `objectives` (none). `workers` (1)
+    processes share each round's relaxations, until `close()`.
 
     ## Actions
     A pymatgen Structure, an ASE Atoms, or a member of `action_space`: `species` (for each of `max_atoms` slots,
@@ -63,15 +64,21 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
         oracle: object = DEFAULT_ORACLE,
         known: sources.KnownSpec = "prototypes",
         render_mode: str | None = None,
+        *,
+        workers: int = 1,
         **rules: Any,
     ) -> None:
         if render_mode not in {None, "rgb_array"}:
             raise unknown_name("render_mode", render_mode, ["rgb_array"])
         if unknown := sorted(rules.keys() - Rules.model_fields.keys()):
-            raise unknown_name("argument", unknown[0], [*Rules.model_fields, "system", "oracle", "known"])
+            raise unknown_name("argument", unknown[0], [*Rules.model_fields, "system", "oracle", "known", "workers"])
+        if not isinstance(workers, int | np.integer) or workers < 1:
+            raise MadeError(f"workers={workers!r} is not valid. Give a whole number, 1 or more.")
         elements, self._rules, self._oracle = parse_system(system), Rules.parse(rules), oracles.load(oracle)
         self._oracle.require(elements)
-        self._assay = Assay(self._oracle, self._rules.objectives)
+        if workers > 1 and self._oracle.identity is None:
+            raise MadeError("Workers cannot share a calculator object. Name it, as in oracle='./file.py:Class'.")
+        self._assay = Assay(self._oracle, self._rules.objectives, min(workers, self._rules.batch))
         self._known = self._rules.known_set(
             elements,
             sources.find(known, elements).listings,
@@ -114,6 +121,7 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
             infos = [] if episode.round_left else list(map(self._info, episode.settle(self._evaluate_round)))
         except BaseException:
             episode.withdraw()  # a user's function failed, or Ctrl-C came: the step can be taken again
+            self._assay.close()  # or its helpers would go on with the round
             raise
         reward = float(episode.state.discoveries - before)
         info = {"round": infos} if self._rules.batch > 1 else infos[0]
@@ -128,6 +136,9 @@ class DiscoveryEnv(gymnasium.Env[dict[str, np.ndarray], Any]):
         queried = np.where(tally.discovered, "discovered", "queried")[~np.isnan(tally.distances)]
         title = f"{system_name(state.elements)}: {state.discoveries} discovered in {len(state.queries)} queries"
         return hull_picture(state.hull, np.array(["known"] * len(state.known) + list(queried)), title)
+
+    def close(self) -> None:
+        self._assay.close()
 
     def _info(self, query: Query) -> dict[str, Any]:
         properties = {"properties": dict.fromkeys(self._rules.objectives) | query.properties}

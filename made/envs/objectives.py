@@ -1,16 +1,13 @@
-"""Property targets that a discovery must meet beside stability, and measuring those properties."""
+"""Property targets that a discovery must meet beside stability."""
 
-import dataclasses
 import math
 import re
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from made import plugins
-from made.crystals.crystal import Crystal
-from made.errors import MadeError, describe, unknown_name
-from made.oracles import Evaluation, Oracle, Status, properties
+from made.errors import MadeError, unknown_name
+from made.oracles import properties
 from made.settings import Settings
 
 MAX_OBJECTIVES = 6
@@ -66,49 +63,3 @@ def described(objectives: Mapping[str, Objective]) -> dict[str, Any]:
         name: dict(each) | {"function": each.function and plugins.code_identity(each.function)}
         for name, each in objectives.items()
     }
-
-
-class Assay:
-    """An oracle whose converged results also carry the objectives' properties."""
-
-    def __init__(self, oracle: Oracle, objectives: Mapping[str, Objective]) -> None:
-        self.oracle, self._functions = oracle, {name: _function(name, each) for name, each in objectives.items()}
-        if not oracle.is_live and self._functions.get("bulk_modulus", True) is None:
-            raise MadeError("A pool holds no bulk moduli. Drop objectives.bulk_modulus, or run without `pool`.")
-
-    def evaluate(self, crystal: Crystal) -> Evaluation:
-        return self._with_properties(self.oracle.evaluate(crystal))
-
-    def evaluate_round(self, crystals: Sequence[Crystal]) -> Iterator[Evaluation]:
-        """In order, and each as soon as it is ready, unless the oracle relaxes several in step."""
-        in_step = self.oracle.batch_size > 1 and len(crystals) > 1
-        results: Iterable[Evaluation]
-        results = self.oracle.evaluate_many(crystals) if in_step else map(self.oracle.evaluate, crystals)
-        return map(self._with_properties, results)
-
-    def _with_properties(self, result: Evaluation) -> Evaluation:
-        if not self._functions or result.status != Status.OK:
-            return result
-        started = time.perf_counter()
-        values = tuple((name, self._measure(name, result)) for name in self._functions)
-        return dataclasses.replace(result, properties=values, seconds=result.seconds + time.perf_counter() - started)
-
-    def _measure(self, name: str, result: Evaluation) -> float | None:
-        """A function that raises ends the episode: a fault in it must not pass for a policy that finds nothing."""
-        if (function := self._functions[name]) is None:
-            return properties.BUILT_IN[name](self.oracle, result)
-        try:
-            value = function(result.structure)
-            return float(value) if value is not None and math.isfinite(value) else None
-        except Exception as error:
-            raise MadeError(
-                f"objectives.{name}.function failed ({describe(error)}). "
-                "It takes a Structure, and returns a number, or None where it has none."
-            ) from error
-
-
-def _function(name: str, objective: Objective) -> Any:
-    function = plugins.load_object(objective.function) if isinstance(objective.function, str) else objective.function
-    if function is not None and not callable(function):
-        raise MadeError(f"objectives.{name}.function is not a function. Name one as ./file.py:name.")
-    return function

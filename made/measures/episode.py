@@ -1,6 +1,6 @@
 """All the measures of one episode, as plain JSON values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,23 @@ from made.measures import newness
 from made.measures.diversity import diversity, validity
 from made.templates.shelves import Prototypes, Source
 
+VERSION = 2  # version 1 compared a find with only the four likeliest known frameworks
 SYMPREC = 0.1  # Å; a relaxation stops short of exact symmetry
 
 
 def of_episode(known: KnownSet, queries: Sequence[Query], tally: Tally, protocol: str) -> dict[str, Any]:
-    return {"finds": finds(known, queries, Prototypes()), "diversity": diversity_rows(known, queries, tally, protocol)}
+    rows = diversity_rows(known, queries, tally, protocol)
+    return {"version": VERSION, "finds": finds(known, queries, Prototypes()), "diversity": rows}
+
+
+def stored_finds(stored: Mapping[str, Any], known: KnownSet, queries: Sequence[Query]) -> dict[int, dict[str, Any]]:
+    """By step, what a record's measures say of these queries. Version 1's new frameworks are checked again."""
+    crystals = {query.step: query.relaxed for query in queries if query.relaxed}
+    kept = {find["step"]: dict(find) for find in stored.get("finds", ()) if find["step"] in crystals}
+    if stored.get("version", 1) == 1:
+        for step, find in kept.items():
+            find["new_framework"] = find["new_framework"] and is_new_framework(crystals[step], known.geometries)
+    return kept
 
 
 def finds(known: KnownSet, queries: Sequence[Query], templates: Source) -> list[dict[str, Any]]:

@@ -14,9 +14,9 @@ TEMPLATES_COMPARED, TEMPLATES_SEEN = 3, 2000
 
 def is_new_type(crystal: Crystal, templates: Source) -> bool:
     """No substitution of its elements into a template is this structure."""
-    if not (pair := identity.comparable_pair(crystal, crystal)):
+    if (structure := identity.primitive(crystal)) is None:
         return False
-    primitive = Crystal.of(pair[0])
+    primitive = Crystal.of(structure)
     own = template_of("", primitive, np.unique(primitive.numbers, return_inverse=True)[1])
     profile = predictor.profile(predictor.Substitution(own, own.elements, 0))
     substitutions = list(itertools.islice(predictor.cheapest(templates, primitive.amounts, True), TEMPLATES_SEEN))

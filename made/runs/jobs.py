@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from made import oracles
-from made.envs.objectives import Assay, described, parse_objectives
+from made.envs.assay import Assay
+from made.envs.objectives import described, parse_objectives
 from made.known.known_set import KnownSet
 from made.policies import registry
 from made.policies.description import full_settings
@@ -24,8 +25,8 @@ class Models:
     def load_oracle(self) -> oracles.Oracle:
         return load_pool(self.pool).oracle if self.pool else oracles.load(self.oracle)
 
-    def load_assay(self) -> Assay:
-        return Assay(self.load_oracle(), parse_objectives(self.objectives))
+    def load_assay(self, workers: int = 1) -> Assay:
+        return Assay(self.load_oracle(), parse_objectives(self.objectives), workers)
 
     def describe_objectives(self) -> dict[str, Any]:
         return records.as_stored(described(parse_objectives(self.objectives)))

@@ -2,11 +2,9 @@
 
 import contextlib
 import dataclasses
-import sys
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,13 +12,11 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from made.crystals.crystal import Crystal
+from made.envs.assay import Assay
 from made.envs.episode import Episode
 from made.errors import MadeError, RunStopped, describe
-from made.launchers.helpers import Helpers
-from made.launchers.settings import Launcher
 from made.launchers.worker import Call
 from made.llm.journal import Journal
-from made.oracles import Evaluation
 from made.oracles.meter import metered
 from made.policies import Policy
 from made.policies.seeding import seed_globals
@@ -29,8 +25,6 @@ from made.runs import records, shipping
 from made.runs.jobs import Models
 from made.settings import differences
 
-EvaluateRound = Callable[[list[Crystal]], Iterable[Evaluation]]
-
 
 def play(task: tuple[Models, records.Record, int], call: Call) -> str:
     """Returns why the episode failed, or nothing."""
@@ -38,8 +32,8 @@ def play(task: tuple[Models, records.Record, int], call: Call) -> str:
     try:
         with threadpool_limits(1):
             models = shipping.unpacked(models, call)
-            with _evaluating(models, helpers) as evaluate_round:
-                _play(models, record, evaluate_round, call)
+            with contextlib.closing(models.load_assay(helpers)) as assay:
+                _play(models, record, assay, call)
     except RunStopped:
         raise
     except (Exception, SystemExit) as error:
@@ -47,7 +41,7 @@ def play(task: tuple[Models, records.Record, int], call: Call) -> str:
     return ""
 
 
-def _play(models: Models, record: records.Record, evaluate_round: EvaluateRound, call: Call) -> None:
+def _play(models: Models, record: records.Record, assay: Assay, call: Call) -> None:
     header = record.header
     episode = Episode(record.known, header.rules, header.settings["seed"], header.episode)
     seed_globals(episode.seed_sequence(0))
@@ -67,7 +61,7 @@ def _play(models: Models, record: records.Record, evaluate_round: EvaluateRound,
                 has_strayed = True
             episode.apply(query)
         started = time.perf_counter()
-        for query, (_, cost) in zip(episode.settle(evaluate_round), proposals, strict=True):
+        for query, (_, cost) in zip(episode.settle(assay.evaluate_round), proposals, strict=True):
             own_seconds = max(0.0, time.perf_counter() - started - query.evaluation.seconds)
             call("add_query", query, dataclasses.replace(cost, environment_seconds=own_seconds))
             started = time.perf_counter()
@@ -93,25 +87,6 @@ def _proposal(policy: Policy, episode: Episode, call: Call) -> tuple[Crystal | N
     seconds, notes = time.perf_counter() - started, {str(name): int(count) for name, count in state.notes.items()}
     call("note_life")
     return episode.hold(proposal), records.Cost(seconds, 0.0, surrogates.calls, surrogates.seconds, notes)
-
-
-@contextlib.contextmanager
-def _evaluating(models: Models, count: int) -> Iterator[EvaluateRound]:
-    """An oracle that relaxes in step, as on a GPU, gains nothing from helpers."""
-    assay = models.load_assay()
-    if count == 1 or assay.oracle.batch_size > 1:
-        yield assay.evaluate_round
-        return
-    helpers = Helpers(count, Launcher(timeout_seconds=sys.float_info.max))  # the driver's limits cover them
-    try:
-        yield lambda crystals: helpers.map(_evaluate, [(models, crystal) for crystal in crystals])
-    finally:
-        helpers.stop()
-
-
-def _evaluate(item: tuple[Models, Crystal], call: Call) -> Evaluation:
-    with threadpool_limits(1):
-        return item[0].load_assay().evaluate(item[1])
 
 
 def _location(error: BaseException) -> str:

@@ -143,7 +143,7 @@ def _jobs(variant: Checked, crew: Crew, depot: Depot | None, done: dict[Path, in
 
 def _helpers(job: Job, episodes: int, launcher: Launcher, crew: Crew) -> int:
     """A worker's own cores, and on this computer its share of those whose workers have no episode to play."""
-    if launcher.name == "debug" or job.models.pool:
+    if launcher.name == "debug":
         return 1
     share = max(1, len(crew.workers) // episodes) if launcher.name == "local" else 1
     return min(job.header.settings["batch"], launcher.cpus * share)

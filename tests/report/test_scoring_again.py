@@ -81,6 +81,17 @@ def test_frameworks_and_types():
     assert [newness.is_new_type(crystal, Prototypes()) for crystal in crystals] == [False, True, False, False]
 
 
+def test_new_frameworks_that_the_first_measures_claimed_are_checked_again(tmp_path):
+    """Both finds are known frameworks, so only measures that are taken at their word make them new."""
+    shutil.copytree(ROOT / "tests/fixtures/run-v2", tmp_path / "run")
+    path = tmp_path / "run/episodes/Scripted/Al-Ni/000.jsonl"
+    claimed = path.read_text().replace('"new_framework":false', '"new_framework":true')
+    for text, count in ((claimed, 2), (claimed.replace('"measures":{"version":2,', '"measures":{'), 0)):
+        path.write_text(text)
+        for rules in ({}, {"tolerance": 0.2}):
+            assert made.load_results(tmp_path / "run", **rules).newness["new_frameworks"].tolist() == [count]
+
+
 def test_another_template_library(tmp_path):
     ase.io.write(tmp_path / "one.cif", b2("CsCl", 4.1))
     types = [

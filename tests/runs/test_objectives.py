@@ -18,7 +18,8 @@ import made
 from made.analysis import pareto
 from made.cli import main
 from made.crystals.crystal import Crystal
-from made.envs.objectives import Assay, parse_objectives
+from made.envs.assay import Assay
+from made.envs.objectives import parse_objectives
 from made.llm import context
 
 STORED = ROOT / "tests/fixtures/run-v2"

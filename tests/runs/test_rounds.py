@@ -1,6 +1,9 @@
 """Batched queries: several proposals a round, and their answers after it."""
 
+import multiprocessing
 import shutil
+import subprocess
+import sys
 
 import gymnasium
 import psutil
@@ -34,7 +37,26 @@ class Meeting(EMT):
             assert time.monotonic() < deadline, "alone"
             time.sleep(0.01)
         super().calculate(atoms, *arguments)
+
+class Crashing(EMT):
+    """It takes its process down, once for each file named *.crash."""
+    def calculate(self, atoms, *arguments):
+        for path in pathlib.Path().glob("*.crash") if len(atoms) == 4 else ():
+            path.unlink()
+            os._exit(3)
+        super().calculate(atoms, *arguments)
 '''
+SCRIPT = """
+import gymnasium, made
+from ase.build import bulk
+
+def play():
+    global env
+    env = gymnasium.make("made/Discovery-v0", system="Al-Ni", oracle="emt", known="elements", batch=2, workers=2)
+    env.reset(seed=0)
+    env.step(bulk("Al"))
+    print([info["status"] for info in env.step(bulk("Ni"))[4]["round"]])
+"""
 POLICIES = "policies=[./mine.py:Walker,{type:template-surrogate,generator:{size:12}},random-diversity]"
 SWEEP = ["run", *QUICK, POLICIES, "budget=5", "launcher=debug"]
 
@@ -151,6 +173,61 @@ def test_spare_workers_relax_a_round_at_the_same_time_and_change_nothing(tmp_pat
     assert not any(psutil.pid_exists(int(path.stem)) for path in tmp_path.glob("*.here"))
     assert main([*sweep, "launcher=debug", "out=alone"]) == 0
     assert outcomes("alone").equals(outcomes("shared"))
+
+
+def test_an_environments_workers_relax_a_round_at_the_same_time_and_change_nothing(tmp_path):
+    targets = {"sites": {"function": lambda structure: len(structure), "min": 2}, "bulk_modulus": {"min": 0}}
+
+    def played(workers):
+        with started(oracle="./mine.py:Meeting", batch=3, objectives=targets, workers=workers) as env:
+            rewards = [env.step(each)[1] for each in (b2(), "no crystal", l12())]
+            assert [list(query.properties) for query in env.state.queries] == [list(targets), [], list(targets)]
+            return rewards, [(q.relaxed, q.energy_per_atom, q.properties, q.discovery) for q in env.state.queries]
+
+    shared = played(2)
+    assert not any(psutil.pid_exists(int(path.stem)) for path in tmp_path.glob("*.here"))
+    assert shared == played(1)
+
+
+def test_a_helper_that_dies_is_replaced_once_and_the_step_can_be_taken_again(tmp_path):
+    with started(oracle="./mine.py:Crashing", batch=2, workers=2) as env:
+        for name in "abc":
+            (tmp_path / f"{name}.crash").touch()
+        env.step(b2())
+        with pytest.raises(made.MadeError, match="died with status 3"):
+            env.step(l12())
+        assert len(list(tmp_path.glob("*.crash"))) == 1 and env.state.step == 2
+        assert [info["status"] for info in env.step(l12())[4]["round"]] == ["ok", "ok"]
+        assert not list(tmp_path.glob("*.crash"))
+
+
+def test_helpers_refuse_an_oracle_that_was_edited(tmp_path):
+    with started(oracle="./mine.py:Crashing", batch=2, workers=2) as env:
+        (tmp_path / "mine.py").write_text(PLUGINS + "# edited")
+        env.step(b2())
+        with pytest.raises(made.MadeError, match="The oracle was edited"):
+            env.step(l12())
+
+
+def test_a_script_ends_without_closing_its_workers_and_is_told_if_it_lacks_a_guard(tmp_path):
+    def ran(ending):
+        (tmp_path / "script.py").write_text(SCRIPT + ending)
+        return subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=300)
+
+    assert ran('if __name__ == "__main__": play()').stdout == "['ok', 'ok']\n"
+    assert 'put the work under `if __name__ == "__main__":`' in ran("play()").stderr.splitlines()[-1]
+
+
+def test_workers_that_cannot_be_had_are_refused(monkeypatch):
+    with pytest.raises(made.MadeError, match="workers=0 is not valid"):
+        started(workers=0)
+    with pytest.raises(made.MadeError, match="cannot share a calculator object"):
+        started(oracle=Stub(), batch=2, workers=2)
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)  # as in an async vector environment
+    env = started(oracle="emt", batch=2, workers=2)
+    env.step(b2())
+    with pytest.raises(made.MadeError, match="Set workers=1"):
+        env.step(l12())
 
 
 def test_bad_sizes_and_environments_without_rounds_are_refused(capsys):

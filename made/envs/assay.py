@@ -1,0 +1,85 @@
+"""Answering a round of queries: each relaxation, and the properties that the objectives name."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from made import plugins
+from made.crystals.crystal import Crystal
+from made.envs.objectives import Objective
+from made.errors import MadeError, describe
+from made.launchers.helpers import Helpers
+from made.launchers.worker import Call
+from made.oracles import Evaluation, Oracle, Status, properties
+from made.settings import differences
+
+
+class Assay:
+    """An oracle whose converged results also carry the objectives' properties.
+
+    With several `workers`, helper processes do the oracle's work. Users' functions stay here, so any callable will do.
+    """
+
+    def __init__(self, oracle: Oracle, objectives: Mapping[str, Objective], workers: int = 1) -> None:
+        self.oracle, self._functions = oracle, {name: _function(name, each) for name, each in objectives.items()}
+        self._built_in = {name: each for name, each in objectives.items() if each.function is None}
+        self._helpers = Helpers(workers) if workers > 1 and oracle.is_live else None
+        if not oracle.is_live and "bulk_modulus" in self._built_in:
+            raise MadeError("A pool holds no bulk moduli. Drop objectives.bulk_modulus, or run without `pool`.")
+
+    def evaluate(self, crystal: Crystal) -> Evaluation:
+        return self._with_properties(self.oracle.evaluate(crystal))
+
+    def evaluate_round(self, crystals: Sequence[Crystal]) -> Iterator[Evaluation]:
+        """In order, and each as soon as it is ready, unless the oracle relaxes several in step."""
+        results: Iterable[Evaluation] = map(self.oracle.evaluate, crystals)
+        if len(crystals) > 1 and self.oracle.batch_size > 1:
+            results = self.oracle.evaluate_many(crystals)
+        elif len(crystals) > 1 and self._helpers:
+            shared = self.oracle, self.oracle.identity, self._built_in
+            results = self._helpers.map(_evaluate_in_helper, [(crystal, *shared) for crystal in crystals])
+        return map(self._with_properties, results)
+
+    def close(self) -> None:
+        if self._helpers:
+            self._helpers.stop()
+
+    def _with_properties(self, result: Evaluation) -> Evaluation:
+        if not self._functions or result.status != Status.OK:
+            return result
+        started, done = time.perf_counter(), dict(result.properties)
+        values = tuple((name, done[name] if name in done else self._measure(name, result)) for name in self._functions)
+        return dataclasses.replace(result, properties=values, seconds=result.seconds + time.perf_counter() - started)
+
+    def _measure(self, name: str, result: Evaluation) -> float | None:
+        """A function that raises ends the episode: a fault in it must not pass for a policy that finds nothing."""
+        if (function := self._functions[name]) is None:
+            return properties.BUILT_IN[name](self.oracle, result)
+        try:
+            value = function(result.structure)
+            return float(value) if value is not None and math.isfinite(value) else None
+        except Exception as error:
+            raise MadeError(
+                f"objectives.{name}.function failed ({describe(error)}). "
+                "It takes a Structure, and returns a number, or None where it has none."
+            ) from error
+
+
+def _evaluate_in_helper(item: tuple[Crystal, Oracle, Any, Mapping[str, Objective]], call: Call) -> Evaluation:
+    """The oracle is loaded again here, from files that may have changed since."""
+    crystal, oracle, identity, built_in = item
+    if changes := list(differences(identity or {}, oracle.identity or {})):
+        raise MadeError(f"The oracle was edited while in use ({changes[0]}). Restore it, and run again.")
+    with threadpool_limits(1):
+        return Assay(oracle, built_in).evaluate(crystal)
+
+
+def _function(name: str, objective: Objective) -> Any:
+    function = plugins.load_object(objective.function) if isinstance(objective.function, str) else objective.function
+    if function is not None and not callable(function):
+        raise MadeError(f"objectives.{name}.function is not a function. Name one as ./file.py:name.")
+    return function
