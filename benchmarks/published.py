@@ -14,7 +14,7 @@ from made.cli import main
 from made.report.tables import as_markdown
 
 HERE = Path(__file__).parent
-ROUNDS = ["tolerance=0.01", "policies=[template-surrogate]", "episodes=1", "grid.batch=[1,5,10]"]
+ROUNDS = ["tolerance=0.01", "policies=[template-surrogate,adaptive]", "episodes=1", "grid.batch=[1,5,10]"]
 RUNS = {"wide": [], "tight": ["tolerance=0.01", "policies=[adaptive]"], "rounds": ROUNDS}
 
 

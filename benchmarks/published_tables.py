@@ -1,13 +1,15 @@
 """The tables of results.md. Every interval draws systems again, and then episodes within each, in pairs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from made.analysis import Results
 from made.analysis.curves import BOOTSTRAP_SAMPLES
-from made.crystals.frameworks import is_new_framework
+from made.analysis.scored import Scored
+from made.crystals import frameworks
+from made.crystals.crystal import Crystal
 from made.progress import tracked
 from made.report.tables import Table, with_interval
 
@@ -41,7 +43,19 @@ def episode_scores(wide: Results, rescored: Results, tight: Results) -> pd.DataF
     table = scores(wide).join(narrow[["msun", "new_frameworks", "seconds"]].add_suffix("_tight"))
     table["msun_rescored"] = scores(rescored)["msun"]
     found = wide.diversity.query("subset == 'discovered'").set_index(KEYS)
+    episodes = tracked("Telling frameworks apart", wide.finished)
+    table["distinct_frameworks"] = pd.Series({tuple(each.key.values()): _distinct(each) for each in episodes})
     return table.join(found[["formulas", "space_groups"]]).reset_index()
+
+
+def _claimed(episode: Scored) -> list[Crystal]:
+    return [episode.record.queries[find["step"] - 1].relaxed for find in episode.finds if find["new_framework"]]
+
+
+def _distinct(episode: Scored) -> int:
+    """The new frameworks that are also unlike all earlier ones of the episode."""
+    found = _claimed(episode)
+    return sum(frameworks.is_new_framework(crystal, found[:index]) for index, crystal in enumerate(found))
 
 
 class Paired:
@@ -95,12 +109,13 @@ def all_tables(wide: Results, scores: pd.DataFrame, rounds: dict[int, Results]) 
                 "AF": lambda policy: with_interval(summary[policy], "af", 1),
                 "EF": lambda policy: with_interval(summary[policy], "ef", 1),
                 "New frameworks": lambda policy: interval(mean(policy, "new_frameworks"), ".1f"),
+                "Distinct ones": plain("distinct_frameworks", ".1f"),
                 "mSUN at 0.01": lambda policy: interval(mean(policy, "msun_tight"), ".3f"),
                 "New frameworks at 0.01": plain("new_frameworks_tight", ".1f"),
             }
         ),
         "margins": _margins(mean, best_fixed),
-        "audit": _audit(wide, mean, ["adaptive", best_fixed("new_frameworks")]),
+        "audit": _audit(wide, ["adaptive", best_fixed("new_frameworks")]),
         "details": by_policy(
             {name: plain("msun", ".2f", size) for size, name in SIZES.items()}
             | {"Formulas": plain("formulas", ".1f"), "Space groups": plain("space_groups", ".1f")}
@@ -118,6 +133,7 @@ def _margins(mean: Paired, best_fixed: Callable[[str], str]) -> Table:
     for name, ours, theirs, form in (
         ("mSUN at 0.1", "msun", "msun", "+.2f"),
         ("New frameworks at 0.1", "new_frameworks", "new_frameworks", "+.1f"),
+        ("Distinct new frameworks at 0.1", "distinct_frameworks", "distinct_frameworks", "+.1f"),
         ("mSUN at 0.01", "msun_tight", "msun_tight", "+.2f"),
         ("mSUN at 0.01, while aiming at 0.1", "msun_rescored", "msun_tight", "+.2f"),
         ("New frameworks at 0.01", "new_frameworks_tight", "new_frameworks_tight", "+.1f"),
@@ -127,21 +143,21 @@ def _margins(mean: Paired, best_fixed: Callable[[str], str]) -> Table:
     return Table(["Measure", "Best fixed pipeline", "Ratio", "Difference"], rows, text_columns=2)
 
 
-def _audit(results: Results, mean: Paired, policies: list[str]) -> Table:
+def _audit(results: Results, policies: list[str]) -> Table:
+    """Claimed new frameworks, put to pymatgen's matcher without the compiled screen."""
+
+    def holds(crystal: Crystal, known: Sequence[Crystal]) -> bool:
+        own, others = frameworks.framework_of(crystal), filter(None, map(frameworks.framework_of, known))
+        return not any(frameworks.matches(own, other) for other in others)
+
     rows = []
     for policy in policies:
-        claimed = [
-            (episode.record.queries[find["step"] - 1].relaxed, episode.record.known.geometries)
-            for episode in results.finished
-            for find in episode.finds
-            if episode.key["policy"] == policy and find["new_framework"]
-        ]
+        episodes = [episode for episode in results.finished if episode.key["policy"] == policy]
+        claimed = [(crystal, each.record.known.geometries) for each in episodes for crystal in _claimed(each)]
         sample = sorted(np.random.default_rng(0).permutation(len(claimed))[:AUDITED])
-        held = sum(is_new_framework(*claimed[index], most=None) for index in tracked(f"Auditing {policy}", sample))
-        rows.append(
-            [policy, f"{held} of {len(sample)}", f"{mean(policy, 'new_frameworks')[0] * held / len(sample):.1f}"]
-        )
-    return Table(["Policy", "Still new", "New frameworks, scaled by that"], rows)
+        held = sum(holds(*claimed[index]) for index in tracked(f"Auditing {policy}", sample))
+        rows.append([policy, f"{held} of {len(sample)}"])
+    return Table(["Policy", "Still new"], rows)
 
 
 def _paper(mean: Paired, summary: dict[str, dict[str, float]]) -> Table:
@@ -181,11 +197,15 @@ def _rounds(runs: dict[int, Results]) -> Table:
     frames = []
     for size, results in runs.items():
         formulas = results.diversity.query("subset == 'all'")[[*KEYS, "formulas"]]
-        frames.append(results.episodes.merge(formulas).assign(policy=size)[[*KEYS, "msun", "msun_at_0.1", "formulas"]])
-    mean = Paired(pd.concat(frames))
+        frames.append(results.episodes.merge(formulas)[[*KEYS, "msun", "msun_at_0.1", "formulas"]].assign(batch=size))
 
-    def cells(size: int, column: str) -> list[str]:
+    def cells(mean: Paired, size: int, column: str) -> list[str]:
         return [f"{mean(size, column)[0]:.3f}", interval(mean(size, column) - mean(1, column), "+.3f") * (size > 1)]
 
-    rows = [[str(q), *cells(q, "msun_at_0.1"), *cells(q, "msun"), f"{mean(q, 'formulas')[0]:.1f}"] for q in runs]
-    return Table(["batch", "mSUN at 0.1", "Change", "mSUN at 0.01", "Change", "Formulas tried"], rows)
+    rows = []
+    for policy, scores in pd.concat(frames).groupby("policy", sort=False):
+        mean = Paired(scores.assign(policy=scores["batch"]))
+        for size in runs:
+            scored = *cells(mean, size, "msun"), *cells(mean, size, "msun_at_0.1")
+            rows.append([policy, str(size), *scored, f"{mean(size, 'formulas')[0]:.1f}"])
+    return Table(["Policy", "batch", "mSUN at 0.01", "Change", "mSUN at 0.1", "Change", "Formulas tried"], rows)

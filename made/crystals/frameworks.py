@@ -1,16 +1,14 @@
 """Whether a crystal's atoms sit where those of a known one do, whatever their species."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from made.crystals import geometry, identity
+from made.crystals import identity
 from made.crystals.crystal import Crystal
 from made.crystals.overlay import may_overlay
-
-AMD_NEIGHBOURS = 100
 
 
 class Framework(NamedTuple):
@@ -37,31 +35,21 @@ def framework_of(crystal: Crystal) -> Framework | None:
 
 def may_match(new: Framework, old: Framework) -> bool:
     """Rules out nearly every pair that `matches` would, in a small part of the time."""
-    host, guest = sorted((new, old), key=lambda each: len(each.fractions))
-    if len(guest.fractions) % len(host.fractions):
-        return False
-    return may_overlay(guest.cell, guest.fractions, host.cell, host.fractions)
+    return _compare(new, old, lambda host, guest: may_overlay(guest.cell, guest.fractions, host.cell, host.fractions))
 
 
 def matches(new: Framework, old: Framework) -> bool:
-    host, guest = sorted((new.structure, old.structure), key=len)
+    fit = functools.partial(_supercell_matcher().fit, skip_structure_reduction=True)
     try:
-        return bool(_supercell_matcher().fit(host, guest, skip_structure_reduction=True))
+        return _compare(new, old, lambda host, guest: fit(host.structure, guest.structure))
     except Exception:
         return True
 
 
-@functools.lru_cache(maxsize=4096)
-def average_minimum_distances(crystal: Crystal) -> np.ndarray:
-    """The mean distance (Å) from an atom to its k-th neighbour."""
-    even_spread = (3 * AMD_NEIGHBOURS * crystal.volume_per_atom / (4 * np.pi)) ** (1 / 3)
-    cutoff = min(even_spread, AMD_NEIGHBOURS * geometry.shortest_translation(crystal.cell))
-    while True:
-        atoms, _, lengths = geometry.neighbours(crystal.cell, crystal.positions, cutoff)
-        owners, lengths = atoms.ravel(), np.repeat(lengths, 2)
-        if np.bincount(owners, minlength=len(crystal)).min() >= AMD_NEIGHBOURS:
-            return np.mean([np.sort(lengths[owners == atom])[:AMD_NEIGHBOURS] for atom in range(len(crystal))], axis=0)
-        cutoff *= 1.2
+def _compare(new: Framework, old: Framework, fits: Callable[[Framework, Framework], bool]) -> bool:
+    """The smaller cell is the host, and some multiple of it must have as many atoms as the guest."""
+    host, guest = sorted((new, old), key=lambda each: len(each.fractions))
+    return not len(guest.fractions) % len(host.fractions) and bool(fits(host, guest))
 
 
 @functools.cache

@@ -63,15 +63,16 @@ def _translations(cell: np.ndarray, length: float) -> list[tuple[Vector, Vector]
 
 @njit(cache=True)
 def _has_shift(atoms: np.ndarray, sites: np.ndarray, cell: np.ndarray) -> bool:
-    """Pins the first atom to each site in turn, and then lets the mean offset go. All is in the host's fractions."""
-    for j in range(len(sites)):
-        shift = sites[j, 0] - atoms[0, 0], sites[j, 1] - atoms[0, 1], sites[j, 2] - atoms[0, 2]
-        for reach in REACHES:
-            is_near, shift = _centred(shift, reach, atoms, sites, cell)
-            if not is_near:
-                break
-        else:
-            return True
+    """Pins an atom to each site in turn, and then lets the mean offset go. All is in the host's fractions."""
+    for i in (0, len(atoms) // 2):  # one that is far off its own site can pull the rest nearer to the wrong ones
+        for j in range(len(sites)):
+            shift = sites[j, 0] - atoms[i, 0], sites[j, 1] - atoms[i, 1], sites[j, 2] - atoms[i, 2]
+            for reach in REACHES:
+                is_near, shift = _centred(shift, reach, atoms, sites, cell)
+                if not is_near:
+                    break
+            else:
+                return True
     return False
 
 

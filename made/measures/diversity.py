@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from made.crystals import symmetry
+from made.crystals import geometry, symmetry
 from made.crystals.crystal import Crystal
-from made.crystals.frameworks import average_minimum_distances
 from made.crystals.identity import Catalogue
 from made.crystals.validity import is_distance_valid, is_smact_valid
+
+AMD_NEIGHBOURS = 100
 
 _space_group = functools.lru_cache(maxsize=4096)(symmetry.space_group)
 
@@ -42,6 +43,19 @@ def validity(crystal: Crystal | None) -> dict[str, bool]:
         "distance_valid": crystal is not None and is_distance_valid(crystal),
         "smact_valid": crystal is not None and is_smact_valid(crystal),
     }
+
+
+@functools.lru_cache(maxsize=4096)
+def average_minimum_distances(crystal: Crystal) -> np.ndarray:
+    """The mean distance (Å) from an atom to its k-th neighbour."""
+    even_spread = (3 * AMD_NEIGHBOURS * crystal.volume_per_atom / (4 * np.pi)) ** (1 / 3)
+    cutoff = min(even_spread, AMD_NEIGHBOURS * geometry.shortest_translation(crystal.cell))
+    while True:
+        atoms, _, lengths = geometry.neighbours(crystal.cell, crystal.positions, cutoff)
+        owners, lengths = atoms.ravel(), np.repeat(lengths, 2)
+        if np.bincount(owners, minlength=len(crystal)).min() >= AMD_NEIGHBOURS:
+            return np.mean([np.sort(lengths[owners == atom])[:AMD_NEIGHBOURS] for atom in range(len(crystal))], axis=0)
+        cutoff *= 1.2
 
 
 def _distances(name: str, points: np.ndarray, metric: str) -> dict[str, float]:

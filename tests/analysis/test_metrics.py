@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from made.analysis import curves
 from made.crystals.crystal import Crystal
-from made.crystals.frameworks import average_minimum_distances
-from made.measures.diversity import diversity, validity
+from made.measures.diversity import average_minimum_distances, diversity, validity
 
 FAST, SLOW, NOTHING = np.array([0, 1, 2, 3, 4]), np.array([0, 0, 1, 1, 2]), np.zeros(5)
 
