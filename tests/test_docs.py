@@ -141,5 +141,5 @@ def test_the_readmes_headline_figures_are_those_of_the_published_episodes():
     rows = re.findall(r"(?m)^\| `([\w-]+)`[^|]*\|([\d.* |]+)\|$", (ROOT / "README.md").read_text())
     assert len(rows) == 5
     for policy, cells in rows:
-        wide, tight, frameworks = means.loc[policy, ["msun", "msun_tight", "new_frameworks"]]
-        assert cells.replace("*", "").split() == f"{wide:.2f} | {tight:.2f} | {frameworks:.1f}".split()
+        wide, tight, new, distinct = means.loc[policy, ["msun", "msun_tight", "new_frameworks", "distinct_frameworks"]]
+        assert cells.replace("*", "").split() == f"{wide:.2f} | {tight:.2f} | {new:.1f} | {distinct:.1f}".split()
