@@ -1,0 +1,83 @@
+"""Everything that a release offered is still offered. `interface.py` wrote each JSON file from that release's code."""
+
+import importlib
+import json
+from pathlib import Path
+
+import pytest
+from release import interface
+
+from made.csp import ablation
+from made.csp import settings as csp
+from made.envs.objectives import Objective
+from made.launchers.settings import Launcher
+from made.llm.settings import LlmSettings
+from made.maskgxt import settings as maskgxt
+from made.oracles.espresso import EspressoSettings
+from made.oracles.settings import OracleSettings
+from made.policies import registry
+from made.rl import settings as rl
+from made.runs.config import Sweep
+from made.runs.pool_building import PoolSettings
+
+RELEASED = json.loads(Path(__file__).with_name("fea2598.json").read_text())
+SETTINGS = {
+    "run": Sweep,
+    "oracle": OracleSettings,
+    "espresso": EspressoSettings,
+    "launcher": Launcher,
+    "llm": LlmSettings,
+    "objective": Objective,
+    "pool": PoolSettings,
+    "train maskgxt": maskgxt.Training,
+    "train rl": rl.Training,
+    "csp predict": csp.Prediction,
+    "csp eval": csp.Evaluation,
+    "csp ablate": ablation.Ablation,
+}
+
+
+def assert_offers(now, released, where=""):
+    """Mappings and lists may have grown, and anything else is equal."""
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert key in now, f"{where} has lost {key}"
+            assert_offers(now[key], value, f"{where} {key}")
+    elif isinstance(released, list):
+        assert set(released) <= set(now), where
+    else:
+        assert now == released, where
+
+
+def assert_takes_the_same_calls(now, released):
+    assert {name: now.get(name) for name in released} == released
+    positional = [name for name, (kind, _) in released.items() if kind == "POSITIONAL_OR_KEYWORD"]
+    assert list(now)[: len(positional)] == positional
+    for name in now.keys() - released.keys():
+        kind, default = now[name]
+        assert default is not None or kind.startswith("VAR_"), f"the new argument {name} needs a default"
+
+
+@pytest.mark.parametrize("path", RELEASED["exported"])
+def test_a_name_imports_from_its_released_path_and_takes_the_same_arguments(path):
+    now, released = interface.exported(path), RELEASED["exported"][path]
+    assert_takes_the_same_calls(now["parameters"], released["parameters"])
+    for name, parameters in released["members"].items():
+        assert_takes_the_same_calls(now["members"][name], parameters)
+
+
+def test_an_old_path_gives_the_very_same_object():
+    assert importlib.import_module("made.analysis").load_results is interface.made.load_results
+    assert type(interface.made.load_pool("quickstart")) is importlib.import_module("made.pools.pool").ReplayPool
+
+
+@pytest.mark.parametrize("part", ["commands", "listed_names", "columns", "report_files", "environments"])
+def test_it_is_all_still_there(part):
+    assert_offers(getattr(interface, part)(), RELEASED[part], part)
+
+
+def test_every_key_is_taken_with_its_released_default():
+    built_in = {
+        f"{kind} {name}": registry.find(kind, name) for kind in registry.BUILT_IN for name in registry.BUILT_IN[kind]
+    }
+    assert_offers(interface.keys(SETTINGS | built_in), RELEASED["keys"])

@@ -1,0 +1,65 @@
+"""A sample of every stored format, written by the release fea2598, opens whole and can be worked on further."""
+
+import json
+import shutil
+
+import pytest
+from helpers import ROOT, outcomes
+
+import made
+from made.cli import main
+
+RUN = ["run", "sweep.yaml", "pool=small.pool"]
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/fixtures/fea2598", tmp_path / "stored"))
+    return tmp_path / "stored"
+
+
+def test_the_records_hold_every_query_and_exchange(stored):
+    results = made.load_results("run")
+    paths = sorted(stored.glob("run/episodes/*/*/*.jsonl"))
+    lines = [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+    energies = [line["query"]["evaluation"]["energy_per_atom"] for line in lines if "query" in line]
+    assert len(energies) == 12 and results.queries["energy_per_atom"].tolist() == energies
+    assert results.episodes["llm_calls"].sum() == sum("exchange" in line for line in lines) == 18
+
+
+def test_the_plan_names_an_episode_that_has_no_record(stored, capsys):
+    (stored / "run/episodes/random/Al-Ni/001.jsonl").unlink()
+    main(["status", "run"])
+    assert "3 of 6" in capsys.readouterr().out
+
+
+def test_a_run_that_was_cut_short_resumes_to_the_same_queries(stored):
+    before, path = outcomes("run"), stored / "run/episodes/random/Al-Ni/000.jsonl"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:3]))
+    assert main([*RUN, "out=run"]) == 0
+    assert outcomes("run").equals(before)
+
+
+def test_the_orchestrators_prompts_are_unchanged_so_its_run_replays():
+    assert main([*RUN, "llm.replay=run", "out=again"]) == 0
+    assert outcomes("again").equals(outcomes("run"))
+
+
+def test_the_pool_gives_the_answers_of_its_live_oracle():
+    pool, live = made.load_pool("small.pool"), made.oracles.load("emt")
+    assert len(pool.candidates("Al-Ni")) == 8
+    crystal = min(pool.candidates("Al-Ni"), key=len)
+    assert pool.oracle.evaluate(crystal).energy_per_atom == pytest.approx(live.evaluate(crystal).energy_per_atom)
+
+
+def test_the_agent_plays_and_trains_on(capsys):
+    policy = "policies=[{planner:all,selector:{type:agent,path:agent}}]"
+    assert main([*RUN, policy, "out=played"]) == 0
+    assert main(["train", "rl", "agent.yaml", "steps=16", "out=agent"]) == 0
+    assert "Going on from step 8" in capsys.readouterr().err
+
+
+def test_the_maskgxt_model_samples_and_its_training_resumes(capsys):
+    assert made.csp.predict("AlNi", generator="maskgxt", weights="maskgxt", n=1)[0].reduced_formula == "AlNi"
+    assert main(["train", "maskgxt", "maskgxt.yaml", "out=maskgxt"]) == 0
+    assert "Going on from step 4" in capsys.readouterr().err
