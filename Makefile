@@ -6,7 +6,7 @@ EXTRAS_INSTALLED := .venv-extras/.installed
 unexport PYTHONDONTWRITEBYTECODE
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install install-extras demo test lint test-extras
+.PHONY: install install-extras demo test test-quick test-extras lint docs
 
 install: $(INSTALLED)
 
@@ -18,17 +18,25 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras
 
+# It keeps its cache, so that the engine's arrays are exported once.
+test-quick: $(INSTALLED)
+	MADE_TEST_CACHE=$(CURDIR)/.pytest_cache/made $(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras -m "not slow"
+
+docs: $(INSTALLED)
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 # MACE pins an old e3nn, so the extras get an environment of their own.
 test-extras: $(EXTRAS_INSTALLED)
 	.venv-extras/bin/pytest -n 2 --dist loadfile tests/extras
 
 $(INSTALLED): pyproject.toml constraints.txt
-	$(call set_up,.venv,constraints.txt,dev$(,)llm$(,)parquet$(,)ray$(,)rl$(,)slurm)
+	$(call set_up,.venv,constraints.txt,dev$(,)docs$(,)llm$(,)parquet$(,)ray$(,)rl$(,)slurm)
 
 $(EXTRAS_INSTALLED): pyproject.toml constraints-extras.txt
 	$(call set_up,.venv-extras,constraints-extras.txt,dev$(,)orb$(,)mace$(,)chgnet$(,)chemeleon$(,)matminer$(,)pyxtal$(,)mp)

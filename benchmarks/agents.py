@@ -15,11 +15,13 @@ from scipy import stats
 
 import made
 from made.policies.agents import load_agent
-from made.rl.settings import Training
+from made.rl.settings import AgentTraining
 from made.rl.training import train
 
 RULES = {"budget": 25, "max_atoms": 12}
-SEEDS, STEPS, EPISODES = (0, 1, 2), 100_000, 40
+SEEDS = (0, 1, 2)
+STEPS = 100_000
+EPISODES = 40
 HEURISTICS = {  # the weight of each column; the highest sum is taken
     "random": {},
     "lowest surrogate distance": {"surrogate distance": -1},
@@ -35,7 +37,8 @@ HEURISTICS = {  # the weight of each column; the highest sum is taken
 
 def discoveries(env, score):
     """The mean for each system."""
-    rng, means = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    means = []
     for system in env.pool.systems:
         found = []
         for episode in range(EPISODES):
@@ -51,13 +54,16 @@ def discoveries(env, score):
 def main(training_pool, test_pool, out, kind="selection"):
     print_hardware()
     assert not set(made.load_pool(training_pool).systems) & set(made.load_pool(test_pool).systems)
-    env, found = gymnasium.make(f"made/{kind.capitalize()}-v0", pool=test_pool, **RULES).unwrapped, {}
+    env = gymnasium.make(f"made/{kind.capitalize()}-v0", pool=test_pool, **RULES).unwrapped
+    found = {}
     for name, weights in HEURISTICS.items():
         if weights.keys() <= set(env.columns):
             vector = np.array([weights.get(column, 0) for column in env.columns])
             found[name] = discoveries(env, lambda rows, _, vector=vector: rows @ vector)
     for seed in SEEDS:
-        settings = Training(env=kind, pool=training_pool, steps=STEPS, seed=seed, out=Path(out, str(seed)), **RULES)
+        settings = AgentTraining(
+            env=kind, pool=training_pool, steps=STEPS, seed=seed, out=Path(out, str(seed)), **RULES
+        )
         print(f"Seed {seed} trained for {train(settings)[-1]['minutes']:.1f} minutes.")
         found[f"agent {seed}"] = discoveries(env, load_agent(settings.out, kind).logits)
     print(f"{'':45}", *env.pool.systems)

@@ -12,10 +12,12 @@ import psutil
 from common import print_hardware, timed
 
 from made.crystals.formulas import formula_space
-from made.policies.templates import TemplateGenerator
+from made.policies.generators.templates import TemplateGenerator
 
-TERNARY, SYSTEM = "Mg-Sn-Sr", "Al-Hg-K-Mg-W"  # the first repeats formulas most, and the second has the largest hull
-EARLY, LATE = slice(150, 250), slice(1950, 2050)
+TERNARY = "Mg-Sn-Sr"  # it repeats formulas most
+SYSTEM = "Al-Hg-K-Mg-W"  # it has the largest hull
+EARLY = slice(150, 250)
+LATE = slice(1950, 2050)
 
 
 def long_episode(system: str) -> None:
@@ -23,7 +25,10 @@ def long_episode(system: str) -> None:
     oracle = {"type": "sevennet-0", "optimiser": "bfgs"}
     env = gymnasium.make("made/Discovery-v0", system=system, oracle=oracle, budget=LATE.stop)
     env.reset(seed=0)
-    state, generator, seconds, resident = env.get_wrapper_attr("state"), TemplateGenerator(), [], []
+    state = env.get_wrapper_attr("state")
+    generator = TemplateGenerator()
+    seconds = []
+    resident = []
     space = generator.narrow(state, formula_space(state.elements, state.max_atoms))
     for crystal in generator.generate(state, [space[index] for index in state.rng.choice(len(space), LATE.stop)], 1):
         (*_, info), elapsed = timed(env.step, crystal)

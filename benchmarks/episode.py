@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from common import print_hardware, stock_seconds
 
-from made.oracles.sevennet import stock_calculator
-from made.runs import records
+from made import records
+from made.oracles.potentials.sevennet import stock_calculator
 
 SEEDS = 3
 
@@ -23,7 +23,8 @@ def run(system, *keys):
     """The seconds until the first query was answered and until the command ended, and the episode's record."""
     with tempfile.TemporaryDirectory() as folder:
         keys = [f"systems=[{system}]", "episodes=1", "workers=1", f"out={folder}", *keys]
-        started, quiet = time.perf_counter(), subprocess.DEVNULL
+        started = time.perf_counter()
+        quiet = subprocess.DEVNULL
         with subprocess.Popen([sys.executable, "-m", "made", "run", *keys], stdout=quiet, stderr=quiet) as command:
             while command.poll() is None and not any(records.peek(p)[1] for p in records.record_paths(Path(folder))):
                 time.sleep(0.05)
@@ -43,7 +44,8 @@ def main(systems):
         for seed in range(SEEDS):
             _, whole, record = run(system, "policies=[maskgxt]", "budget=50", f"seed={seed}")
             answers = [query.evaluation for query in record.queries]
-            oracle, policy = sum(each.seconds for each in answers), sum(each.policy_seconds for each in record.costs)
+            oracle = sum(each.seconds for each in answers)
+            policy = sum(each.policy_seconds for each in record.costs)
             episode = oracle + policy + sum(each.environment_seconds for each in record.costs)
             print(
                 f"  seed {seed}: command {whole:.1f} s, episode {episode:.1f} s, of which policy {policy:.1f} s; "

@@ -12,19 +12,21 @@ import sys
 import numpy as np
 import torch
 
-from made.crystals.datasets import open_dataset
-from made.progress import tracked
-from made.templates import chemistry, predictor
-from made.templates.shelves import Structures
+from made._utils.console import tracked
+from made.io.datasets import open_dataset
+from made.models.templates import chemistry, predictor
+from made.models.templates.index import LibraryIndex
 
-TARGETS, CANDIDATES = 2500, 64
+TARGETS = 2500
+CANDIDATES = 64
 
 
 def examples(path, excluded):
     training, validation = (open_dataset(path, split) for split in ("train", "val"))
     if excluded:
         training, validation = (each.without_formulas_of(open_dataset(excluded)) for each in (training, validation))
-    library, targets = Structures(training), Structures(validation.sample(TARGETS, seed=1))
+    library = LibraryIndex(training)
+    targets = LibraryIndex(validation.sample(TARGETS, seed=1))
     for row, target in enumerate(tracked("Retrieving", targets.dataset.crystals)):
         truth = predictor.profile(
             predictor.Substitution(template := targets.template(row, len(target)), template.elements, 0)
@@ -36,7 +38,8 @@ def examples(path, excluded):
 
 
 def terms(substitution):
-    before, after = substitution.template.elements, substitution.numbers
+    before = substitution.template.elements
+    after = substitution.numbers
     sizes = tuple(np.bincount(substitution.template.site_groups).tolist())
     states = [np.array(chemistry.oxidation_states(tuple(numbers.tolist()), sizes)) for numbers in (before, after)]
     return [*chemistry.differences()[before, after].sum(axis=0), (states[0] != states[1]).sum()]

@@ -10,9 +10,10 @@ from ase.data import chemical_symbols
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from made.crystals.library import open_library
+from made.io.library import open_library
 
-QUANTILE, SMOOTHING = 0.01, 0.005
+QUANTILE = 0.01
+SMOOTHING = 0.005
 
 
 def main() -> None:
@@ -20,7 +21,8 @@ def main() -> None:
     parser.add_argument("structures", help="a file of Materials Project structures")
     crystals = [each.crystal for each in open_library(parser.parse_args().structures).within(chemical_symbols[1:])]
     fractions = np.array([np.bincount(c.numbers, minlength=len(chemical_symbols)) / len(c) for c in crystals])
-    volumes, present = np.array([crystal.volume_per_atom for crystal in crystals]), fractions.any(axis=0)
+    volumes = np.array([crystal.volume_per_atom for crystal in crystals])
+    present = fractions.any(axis=0)
     fractions = fractions[:, present]
 
     def loss(table: np.ndarray) -> tuple[float, np.ndarray]:

@@ -16,18 +16,21 @@ from threadpoolctl import threadpool_limits
 
 from made import oracles
 from made.crystals import geometry
-from made.crystals.datasets import open_dataset
-from made.oracles import sevennet
+from made.io.datasets import open_dataset
 from made.oracles.engine import convolution, network
 from made.oracles.engine.couplings import PATHS, coupling
-from made.oracles.engine.lanes import WIDTH, aligned_zeros, kernel
+from made.oracles.engine.simd import WIDTH, aligned_zeros, kernel
+from made.oracles.potentials import sevennet
 
-CELLS, CALLS, CHAINS = 40, 3, 12
+CELLS = 40
+CALLS = 3
+CHAINS = 12
 
 
 @kernel
 def _multiply_add(code, memory, turns):
-    rows, sums = memory.rows(), code.registers(CHAINS)
+    rows = memory.rows()
+    sums = code.registers(CHAINS)
     for chain in range(CHAINS):
         sums[chain] = rows[chain]
     for _ in code.range(0, turns):
@@ -39,21 +42,26 @@ def _multiply_add(code, memory, turns):
 
 def peak_flops():
     """Of a loop that does nothing but fused multiply-adds."""
-    run, turns = njit(lambda *arguments: _multiply_add(arguments)), 20_000_000
+    run = njit(lambda *arguments: _multiply_add(arguments))
+    turns = 20_000_000
     return 2 * WIDTH * CHAINS * turns / min(timed(run, aligned_zeros(CHAINS), turns)[1] for _ in range(4))
 
 
 def flops(model, atoms):
     """Of the mixes and the convolutions, forwards and backwards. A multiply-add is two, and a factor of ±1 is none."""
     edges = geometry.neighbours(atoms.cell[:], atoms.positions, model.cutoff)[0]
-    pairs, total = len(np.unique(edges, axis=0)), 0
+    pairs = len(np.unique(edges, axis=0))
+    total = 0
     for index, layer in enumerate(model.layers):
         for mix in (layer.mix_in, layer.mix_out, layer.skip):
             passes = 2 if index or mix is layer.mix_out else 1
             total += 2 * passes * len(atoms) * sum(w.size * (2 * degree + 1) for degree, w in enumerate(mix.forward))
         for path, blocks in zip(PATHS, layer.convolution.paths[:, 0], strict=True):
-            factors, size = abs(coupling(*path)), 2 * path[1] + 1
-            terms, entries, scaled = (factors > 0).sum(), factors.any(axis=1).sum(), (factors[factors > 0] != 1).sum()
+            factors = abs(coupling(*path))
+            size = 2 * path[1] + 1
+            terms = (factors > 0).sum()
+            entries = factors.any(axis=1).sum()
+            scaled = (factors[factors > 0] != 1).sum()
             for_a_pair = 2 * (terms - entries + scaled + 4 * entries) + (3 * entries + terms - size + scaled)
             for_an_edge = 3 * 7 + 6 * size + 1 + (2 * size if path[1] else 0)
             total += WIDTH * blocks * (pairs * for_a_pair + len(edges) * for_an_edge)

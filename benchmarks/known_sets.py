@@ -5,12 +5,12 @@ import argparse
 import numpy as np
 from common import timed
 
-from made.crystals import library
 from made.crystals.formulas import formula_space
 from made.crystals.systems import system_name
 from made.envs import DiscoveryEnv
 from made.hull import Hull
-from made.known.system_lists import parse_systems
+from made.io import library
+from made.io.system_lists import parse_systems
 
 
 def hull(system: tuple[str, ...], known: str) -> Hull:
@@ -28,11 +28,9 @@ def main() -> None:
     print("system      entries prototypes/MP   mean   least  greatest")
     systems = parse_systems("ternaries")[: arguments.systems]
     for system in systems:
-        ours, theirs, counts = (
-            hull(system, "prototypes"),
-            hull(system, arguments.reference),
-            formula_space(system, 20).counts,
-        )
+        ours = hull(system, "prototypes")
+        theirs = hull(system, arguments.reference)
+        counts = formula_space(system, 20).counts
         gap = 1000 * (ours.energy_at(counts) - theirs.energy_at(counts))
         sizes = f"{len(ours)} / {len(theirs)}"
         print(f"{system_name(system):11} {sizes:>21} {np.mean(gap):6.0f} {gap.min():7.0f} {gap.max():9.0f}", flush=True)

@@ -7,10 +7,11 @@ from common import print_hardware, timed
 
 from made.crystals.formulas import formula_space
 from made.envs import DiscoveryEnv
-from made.policies.diversity_planner import DiversityPlanner
-from made.policies.generators import random_cell
+from made.policies.generators.random_cells import random_cell
+from made.policies.planners.diversity import DiversityPlanner
 
-METALS, WITH_ANIONS = ("Al", "Hg", "K", "Mg", "W"), ("F", "Fe", "Li", "O", "P")
+METALS = ("Al", "Hg", "K", "Mg", "W")
+WITH_ANIONS = ("F", "Fe", "Li", "O", "P")
 STEPS = 50
 
 
@@ -22,7 +23,9 @@ def main() -> None:
 
     env = DiscoveryEnv(METALS, "sevennet-0", budget=STEPS)
     env.reset(seed=0)
-    planner, space, times = DiversityPlanner(), formula_space(METALS, 20), []
+    planner = DiversityPlanner()
+    space = formula_space(METALS, 20)
+    times = []
     DiversityPlanner().plan(env.state, space[:10])  # compilation is not timed
     for _ in range(STEPS):
         (formula,), seconds = timed(planner.plan, env.state, space)

@@ -15,14 +15,15 @@ import numpy as np
 from tokenizers import Tokenizer
 
 import made
+from made import records
 from made.cli import main as made_command
-from made.runs import records
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from scripted_llm import ScriptedLlm, act, fields
 
 POLICIES = "policies=[{name:planner,planner:llm},{name:selector,planner:all,selector:llm},orchestrator]"
-BUDGET, FULL_SIZE_FROM = 30, 21
+BUDGET = 30
+FULL_SIZE_FROM = 21
 
 
 def main(tokenizer_file):
@@ -36,7 +37,8 @@ def main(tokenizer_file):
         return act("score") if "> generate" in prompt else act("generate", formulas=[next(formulas) for _ in range(4)])
 
     with ScriptedLlm() as llm, tempfile.TemporaryDirectory() as out:
-        llm.default, tokenizer = reply, Tokenizer.from_file(tokenizer_file)
+        llm.default = reply
+        tokenizer = Tokenizer.from_file(tokenizer_file)
         sweep = ["pool=quickstart", "systems=[Sm-Y-Zr]", f"budget={BUDGET}", "episodes=1", "workers=1", POLICIES]
         made_command(["run", *sweep, *llm.words, f"out={out}"])
         for record in (records.read(path, with_texts=True) for path in records.record_paths(Path(out))):

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from made.analysis import Results
-from made.analysis.curves import BOOTSTRAP_SAMPLES
-from made.analysis.scored import Scored
-from made.crystals import frameworks
+from made._utils.console import tracked
 from made.crystals.crystal import Crystal
-from made.progress import tracked
+from made.crystals.matching import frameworks
+from made.metrics.curves import BOOTSTRAP_SAMPLES
+from made.metrics.scored import ScoredEpisode
+from made.report.results import Results
 from made.report.tables import Table, with_interval
 
 KEYS = ["policy", "system", "episode"]
@@ -48,11 +48,11 @@ def episode_scores(wide: Results, rescored: Results, tight: Results) -> pd.DataF
     return table.join(found[["formulas", "space_groups"]]).reset_index()
 
 
-def _claimed(episode: Scored) -> list[Crystal]:
+def _claimed(episode: ScoredEpisode) -> list[Crystal]:
     return [episode.record.queries[find["step"] - 1].relaxed for find in episode.finds if find["new_framework"]]
 
 
-def _distinct(episode: Scored) -> int:
+def _distinct(episode: ScoredEpisode) -> int:
     """The new frameworks that are also unlike all earlier ones of the episode."""
     found = _claimed(episode)
     return sum(frameworks.is_new_framework(crystal, found[:index]) for index, crystal in enumerate(found))
@@ -65,7 +65,8 @@ class Paired:
         self._wide = scores.set_index(KEYS).unstack("policy").sort_index()
         assert self._wide.notna().all(axis=None), "every policy must have played every episode"
         systems = self._wide.index.unique("system")
-        episodes, rng = len(self._wide) // len(systems), np.random.default_rng(0)
+        episodes = len(self._wide) // len(systems)
+        rng = np.random.default_rng(0)
         self._sizes = np.repeat(systems.str.count("-") + 1, episodes)
         self._draws = {}
         for size in (None, *SIZES):
@@ -86,7 +87,8 @@ def interval(draws: np.ndarray, form: str = ".2f") -> str:
 
 
 def all_tables(wide: Results, scores: pd.DataFrame, rounds: dict[int, Results]) -> dict[str, Table]:
-    mean, summary = Paired(scores), wide.summary.set_index("policy").to_dict("index")
+    mean = Paired(scores)
+    summary = wide.summary.set_index("policy").to_dict("index")
 
     def by_policy(columns: dict[str, Callable[[str], str]]) -> Table:
         return Table(
@@ -138,7 +140,8 @@ def _margins(mean: Paired, best_fixed: Callable[[str], str]) -> Table:
         ("mSUN at 0.01, while aiming at 0.1", "msun_rescored", "msun_tight", "+.2f"),
         ("New frameworks at 0.01", "new_frameworks_tight", "new_frameworks_tight", "+.1f"),
     ):
-        own, other = mean("adaptive", ours), mean(best_fixed(theirs), theirs)
+        own = mean("adaptive", ours)
+        other = mean(best_fixed(theirs), theirs)
         rows.append([name, best_fixed(theirs), interval(own / other), interval(own - other, form)])
     return Table(["Measure", "Best fixed pipeline", "Ratio", "Difference"], rows, text_columns=2)
 
@@ -147,15 +150,16 @@ def _audit(results: Results, policies: list[str]) -> Table:
     """Claimed new frameworks, put to pymatgen's matcher without the compiled screen."""
 
     def holds(crystal: Crystal, known: Sequence[Crystal]) -> bool:
-        own, others = frameworks.framework_of(crystal), filter(None, map(frameworks.framework_of, known))
+        own = frameworks.framework_of(crystal)
+        others = filter(None, map(frameworks.framework_of, known))
         return not any(frameworks.matches(own, other) for other in others)
 
     rows = []
     for policy in policies:
         episodes = [episode for episode in results.finished if episode.key["policy"] == policy]
-        claimed = [(crystal, each.record.known.geometries) for each in episodes for crystal in _claimed(each)]
-        sample = sorted(np.random.default_rng(0).permutation(len(claimed))[:AUDITED])
-        held = sum(holds(*claimed[index]) for index in tracked(f"Auditing {policy}", sample))
+        locked_folder = [(crystal, each.record.known.geometries) for each in episodes for crystal in _claimed(each)]
+        sample = sorted(np.random.default_rng(0).permutation(len(locked_folder))[:AUDITED])
+        held = sum(holds(*locked_folder[index]) for index in tracked(f"Auditing {policy}", sample))
         rows.append([policy, f"{held} of {len(sample)}"])
     return Table(["Policy", "Still new"], rows)
 

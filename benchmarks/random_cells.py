@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 
 from made import oracles
+from made._utils.console import progress
 from made.crystals.formulas import formula_space
-from made.known.system_lists import parse_systems
-from made.policies.generators import random_cell
-from made.progress import progress
+from made.io.system_lists import parse_systems
+from made.policies.generators.random_cells import random_cell
 
 
 def main() -> None:
@@ -17,7 +17,8 @@ def main() -> None:
     parser.add_argument("--oracle", default="sevennet-l3i5")
     parser.add_argument("--per-system", type=int, default=10)
     arguments = parser.parse_args()
-    oracle, rng = oracles.load(arguments.oracle), np.random.default_rng(0)
+    oracle = oracles.load(arguments.oracle)
+    rng = np.random.default_rng(0)
     spaces = [formula_space(system, 20) for system in parse_systems("intermetallics")]
     cells = [random_cell(space[i], rng) for space in spaces for i in rng.choice(len(space), arguments.per_system)]
     statuses: Counter[str] = Counter()

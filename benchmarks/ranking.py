@@ -15,18 +15,23 @@ from made import oracles
 from made.crystals.formulas import formula_space
 from made.envs import DiscoveryEnv
 from made.oracles import cache
-from made.oracles.sevennet import stock_calculator
-from made.policies.generators import Pool
-from made.policies.surrogate import SurrogateSelector
+from made.oracles.potentials.sevennet import stock_calculator
+from made.policies.generators.pool import Pool
+from made.policies.selectors.surrogate import SurrogateSelector
 
-SYSTEM, CANDIDATES, BEST, STOCK_SAMPLE = "Mg-Sn-Sr", 1024, 50, 32
+SYSTEM = "Mg-Sn-Sr"
+CANDIDATES = 1024
+BEST = 50
+STOCK_SAMPLE = 32
 
 
 def main():
     print_hardware()
     env = DiscoveryEnv(SYSTEM)
     env.reset(seed=0)
-    state, pool, candidates = env.state, Pool(generator="template", size=CANDIDATES), []
+    state = env.state
+    pool = Pool(generator="template", size=CANDIDATES)
+    candidates = []
     space = pool.narrow(state, formula_space(state.elements, state.max_atoms))
     while len(candidates) < CANDIDATES:
         formulas = [space[index] for index in state.rng.choice(len(space), CANDIDATES - len(candidates))]
@@ -40,7 +45,7 @@ def main():
         selector.score(state, [state.known[0].crystal])  # the known set is not timed
         with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, MADE_CACHE=empty):
             scores[optimiser], seconds = timed(selector.score, state, candidates)
-            answers = cache.evaluate_all(surrogate, candidates, "Reading")
+            answers = cache.evaluate_all(surrogate, candidates, "ReadResult")
         best = [candidates[index] for index in np.argsort(-scores[optimiser])[:BEST]]
         energies = [each.energy_per_atom for each in cache.evaluate_all(oracles.load(), best, "Asking the oracle")]
         heights = np.array([state.hull.e_above_hull(c, e or np.inf) for c, e in zip(best, energies, strict=True)])

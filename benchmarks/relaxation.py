@@ -13,16 +13,17 @@ from made import oracles
 from made.crystals.crystal import Crystal
 from made.crystals.formulas import formula_space
 from made.envs import DiscoveryEnv
-from made.oracles import overlaps
-from made.oracles.sevennet import stock_calculator
-from made.policies.generators import random_cell
-from made.policies.templates import TemplateGenerator
+from made.oracles.potentials.sevennet import stock_calculator
+from made.oracles.relax import overlaps
+from made.policies.generators.random_cells import random_cell
+from made.policies.generators.templates import TemplateGenerator
 
 
 def workloads(count: int) -> dict[str, list[Crystal]]:
     env = DiscoveryEnv("Mg-Sn-Sr", "sevennet-0", "elements")
     env.reset(seed=0)
-    state, generator = env.state, TemplateGenerator()
+    state = env.state
+    generator = TemplateGenerator()
     space = formula_space(state.elements, state.max_atoms)
     reachable = generator.narrow(state, space)
     random = [random_cell(space[index], state.rng) for index in state.rng.choice(len(space), count)]
@@ -46,7 +47,8 @@ def main() -> None:
     print_hardware()
     print("model          cells     atoms  steps stock/fast  stock s  fast s  speed-up  largest ΔE (meV/atom)")
     for model in ("sevennet-0", "sevennet-l3i5"):
-        oracle, calculator = oracles.load(model), stock_calculator(model)
+        oracle = oracles.load(model)
+        calculator = stock_calculator(model)
         for kind, crystals in cells.items():
             with threadpool_limits(1):
                 oracle.evaluate(crystals[0])  # compilation and torch's own warm-up are not timed

@@ -25,12 +25,11 @@ def play(env, steps, rng):
 def main(*pools):
     print_hardware()
     for pool in pools or ["quickstart"]:
-        system, max_atoms = made.load_pool(pool).systems[0], made.load_pool(pool).header["max_atoms"]
+        system = made.load_pool(pool).systems[0]
+        max_atoms = made.load_pool(pool).header["max_atoms"]
         for name, atoms in (("Selection", max_atoms), ("Composition", max_atoms), ("Composition", 20)):
-            env, rng = (
-                gymnasium.make(f"made/{name}-v0", pool=pool, system=system, max_atoms=atoms),
-                np.random.default_rng(0),
-            )
+            env = gymnasium.make(f"made/{name}-v0", pool=pool, system=system, max_atoms=atoms)
+            rng = np.random.default_rng(0)
             play(env, 200, rng)  # compiles
             _, seconds = timed(play, env, STEPS, rng)
             print(f"{system}, {name}, {env.action_space.n:,} actions: {STEPS / seconds:,.0f} steps a second")

@@ -16,9 +16,10 @@ from pathlib import Path
 
 from common import print_hardware
 
-from made.runs import records
+from made import records
 
-PLANNERS, SELECTORS = ("all", "random", "ucb", "unexplored"), ("random", "surrogate")
+PLANNERS = ("all", "random", "ucb", "unexplored")
+SELECTORS = ("random", "surrogate")
 
 
 def made(*words):

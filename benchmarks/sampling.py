@@ -11,19 +11,20 @@ import numpy as np
 import torch
 from common import print_hardware, timed
 
-from made.crystals.datasets import open_dataset
-from made.crystals.formulas import formula_space
-from made.maskgxt import checkpoints
-from made.maskgxt.decoding import sample
-from made.maskgxt.settings import Decoding
-from made.policies.generators import atomic_numbers_of
+from made.crystals.formulas import atomic_numbers_of, formula_space
+from made.io.datasets import open_dataset
+from made.models.maskgxt import checkpoints
+from made.models.maskgxt.decoding import sample
+from made.models.maskgxt.settings import Decoding
 
 SAMPLES = 512
 
 
 def main(source=None):
     print_hardware()
-    network, rng, space = checkpoints.load().network, np.random.default_rng(0), formula_space(("Mg", "Sn", "Sr"), 20)
+    network = checkpoints.load().network
+    rng = np.random.default_rng(0)
+    space = formula_space(("Mg", "Sn", "Sr"), 20)
     requests = {"Mg-Sn-Sr": [atomic_numbers_of(space[index]) for index in rng.choice(len(space), SAMPLES)]}
     if source:
         dataset = open_dataset(source)

@@ -1,6 +1,8 @@
 """MADE: Gymnasium environments for closed-loop discovery of stable crystals."""
 
 import importlib
+import sys
+from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -9,8 +11,8 @@ from made.errors import MadeError
 
 if TYPE_CHECKING:
     from made import csp, envs, oracles, policies
-    from made.analysis import load_results
-    from made.pools import load_pool
+    from made.envs.pools import load_pool
+    from made.report.results import load_results
 
 __version__ = "0.1.0"
 __all__ = ["MadeError", "csp", "envs", "load_pool", "load_results", "oracles", "policies"]
@@ -19,11 +21,38 @@ gymnasium.register("made/Discovery-v0", entry_point="made.envs.discovery:Discove
 gymnasium.register("made/Composition-v0", entry_point="made.rl.composition:CompositionEnv")
 gymnasium.register("made/Selection-v0", entry_point="made.rl.selection:SelectionEnv")
 
+# Modules of earlier releases that held public names, and where those names are now.
+_MOVED = {
+    "made.analysis": "made.report.results",
+    "made.analysis.results": "made.report.results",
+    "made.measures": "made.metrics.measures",
+    "made.measures.episode": "made.metrics.measures",
+    "made.pools": "made.envs.pools",
+    "made.pools.pool": "made.envs.pools.pool",
+}
+
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `import made` stays quick and loads no model."""
-    if package := {"load_results": "analysis", "load_pool": "pools"}.get(name):
-        return getattr(importlib.import_module(f"made.{package}"), name)
+    if module := {"load_results": "made.report.results", "load_pool": "made.envs.pools"}.get(name):
+        return getattr(importlib.import_module(module), name)
     if name in __all__:
         return importlib.import_module(f"made.{name}")
     raise AttributeError(f"module 'made' has no attribute {name!r}")
+
+
+class _MovedModules:
+    """An import hook that gives each old path a module with the names of the new one."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name in _MOVED else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python's usual empty module will do."""
+
+    def exec_module(self, module: Any) -> None:
+        names = vars(importlib.import_module(_MOVED[module.__name__]))
+        vars(module).update({name: value for name, value in names.items() if name == "__all__" or name[:2] != "__"})
+
+
+sys.meta_path.append(_MovedModules())

@@ -4,12 +4,20 @@ import difflib
 import os
 from collections.abc import Iterable
 
-MOST_CHOICES_LISTED = 16
+MAX_CHOICES_LISTED = 16
 MIN_SECRET_LENGTH = 8
 
 
 class MadeError(ValueError):
-    """Bad input or set-up. The message names the cause and the remedy; the command line prints it alone."""
+    """Bad input or set-up. The message names the cause and the remedy; the command line prints it alone.
+
+    Examples:
+        >>> try:
+        ...     made.oracles.load("sevennet-O")
+        ... except made.MadeError as error:
+        ...     print(str(error)[:28])
+        Unknown oracle 'sevennet-O'.
+    """
 
 
 class RunStopped(MadeError):
@@ -23,7 +31,7 @@ def unknown_name(kind: str, name: object, choices: Iterable[str], remedy: str = 
     hint = ""
     if near:
         hint = f"Did you mean {' or '.join(repr(by_lowercase[match]) for match in near)}?"
-    elif 0 < len(by_lowercase) <= MOST_CHOICES_LISTED:
+    elif 0 < len(by_lowercase) <= MAX_CHOICES_LISTED:
         hint = f"Choose from: {', '.join(by_lowercase.values())}."
     return MadeError(" ".join(filter(None, [f"Unknown {kind} {name!r}.", hint, remedy])))
 

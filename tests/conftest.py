@@ -8,7 +8,7 @@ from helpers import SHARED_STRUCTURES, Server
 from hypothesis import settings
 from scripted_llm import ScriptedLlm
 
-from made import downloads
+from made._utils import downloads
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import re
 import subprocess
 import sys
@@ -103,6 +104,12 @@ def started(system="Al-Ni", oracle="sevennet-0", known="elements", **rules):
     env = DiscoveryEnv(system, oracle, known, **rules)
     env.reset(seed=0)
     return env
+
+
+def require_program(is_there, what):
+    """Skip without it. `.ci/run` installs every such program and sets the variable, so there it is a failure."""
+    if not is_there:
+        (pytest.fail if os.environ.get("MADE_REQUIRE_PROGRAMS") else pytest.skip)(f"needs {what}")
 
 
 def made_command(*arguments, cwd=None, check=True, env=None):

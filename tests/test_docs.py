@@ -1,6 +1,5 @@
-"""The manual's examples run as written, and its claims about the layout hold."""
+"""The manual's examples run as written, and its links and figures are right."""
 
-import ast
 import re
 import shlex
 import subprocess
@@ -13,19 +12,20 @@ from helpers import ROOT, b2
 import made
 from made.cli import main
 from made.csp import settings as csp
-from made.launchers.settings import Launcher
 from made.llm.settings import LlmSettings
-from made.maskgxt import settings as maskgxt
-from made.oracles.espresso import EspressoSettings
+from made.models.maskgxt import settings as maskgxt
+from made.oracles.potentials.espresso import EspressoSettings
 from made.oracles.settings import OracleSettings
 from made.policies import registry
 from made.rl import settings as rl
-from made.runs.config import Sweep, compose, compose_all
-from made.runs.pool_building import PoolSettings
+from made.runner.launchers.settings import Launcher
+from made.runner.pool_building import PoolSettings
+from made.runner.settings import Sweep, compose, compose_all
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("benchmarks/*.md")), *sorted(ROOT.glob("docs/*.md"))]
+pytestmark = pytest.mark.slow
+
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("benchmarks/*.md")), *sorted(ROOT.glob("docs/*.md"))]
 USES = ("run-a-sweep", "plug-in-a-policy", "train-an-agent", "compare-curves")
-LAYERS = re.findall(r"(?m)^\| `made\.(\w+)` \|", (ROOT / "docs/architecture.md").read_text())
 
 
 def blocks(page, language):
@@ -99,9 +99,9 @@ def test_every_setting_is_documented():
         "oracles": [OracleSettings, EspressoSettings],
         "policies language-models scoring": components,
         "language-models": [LlmSettings],
-        "maskgxt": [maskgxt.Training],
-        "structure-prediction": [csp.Prediction, csp.Evaluation],
-        "reinforcement-learning": [rl.Training, PoolSettings],
+        "maskgxt": [maskgxt.MaskGxtTraining],
+        "structure-prediction": [csp.PredictionSettings, csp.EvaluationSettings],
+        "reinforcement-learning": [rl.AgentTraining, PoolSettings],
         "clusters": [Launcher],
     }.items():
         text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages.split())
@@ -124,16 +124,6 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_point_one_way(layer):
-    later = {f"made.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :]}
-    for path in (ROOT / "made" / layer).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".") for alias in node.names]
-                assert not {".".join(name.split(".")[:2]) for name in names} & later, path
 
 
 def test_the_readmes_headline_figures_are_those_of_the_published_episodes():

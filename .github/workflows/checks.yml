@@ -21,4 +21,5 @@ jobs:
           cache-dependency-path: constraints*.txt
       # On Linux torch brings its CUDA libraries, and the checks install it twice.
       - run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android
+      - run: sudo apt-get update && sudo apt-get install -y quantum-espresso quantum-espresso-data
       - run: .ci/run

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import made
 from made.errors import MadeError, unknown_name
 
-EXIT_BAD_INPUT, EXIT_INTERRUPTED = 2, 130
+EXIT_BAD_INPUT = 2
+EXIT_INTERRUPTED = 130
 RUN_EXAMPLES = """\
 examples:
   made run demo

@@ -7,14 +7,11 @@ from pathlib import Path
 from pymatgen.io.cif import CifWriter
 
 from made import csp
-from made.crystals import symmetry
-from made.crystals.crystal import Crystal, formula_text
-from made.crystals.formulas import parse_formula
+from made._utils import as_text, text_table, write_files
+from made.config.overrides import settings_from, with_overrides
+from made.crystals import Crystal, formula_text, parse_formula, symmetry
 from made.csp.protocols import SYMPREC
 from made.errors import MadeError
-from made.runs.overrides import settings_from, with_overrides
-from made.storage import write_files
-from made.tables import as_text, text_table
 
 
 def main(arguments: Namespace) -> int:
@@ -27,15 +24,18 @@ def main(arguments: Namespace) -> int:
 def _predict(formula: str | None, words: Sequence[str]) -> None:
     if formula is None:
         raise MadeError("Give a formula, as in `made csp predict SrTiO3`.")
-    name, settings = formula_text(parse_formula(formula)), with_overrides({}, words)
+    name = formula_text(parse_formula(formula))
+    settings = with_overrides({}, words)
     out = Path(settings.pop("out", f"results/csp/{name}")).expanduser()
     if any(out.glob(f"{name}_*.cif")):
         raise MadeError(f"{out} already holds predictions for {name}. Move them, or choose another `out`.")
-    structures, files = csp.predict(formula, **settings), {}
+    structures = csp.predict(formula, **settings)
+    files = {}
     table = text_table(["File", "Cell", "Space group", "Å³/atom", "eV/atom"], text_columns=2)
     for rank, structure in enumerate(structures, start=1):
         files[file := f"{name}_{rank:0{len(str(len(structures)))}}.cif"] = str(CifWriter(structure)).encode()
-        crystal, energy = Crystal.of(structure), structure.properties.get("energy_per_atom")
+        crystal = Crystal.of(structure)
+        energy = structure.properties.get("energy_per_atom")
         figures = str(symmetry.space_group(crystal, SYMPREC)), f"{crystal.volume_per_atom:.2f}"
         table.add_row(file, crystal.formula, *figures, "not relaxed" if energy is None else f"{energy:.4f}")
     write_files(out, files)

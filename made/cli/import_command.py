@@ -3,8 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from made.analysis.importing import import_run
-from made.progress import notice
+from made._utils import notice
+from made.metrics.importing import import_run
 
 
 def main(arguments: Namespace) -> int:

@@ -3,7 +3,7 @@
 import inspect
 from argparse import Namespace
 
-from made import catalog
+from made.config import catalog
 from made.known.sources import NAMED_SOURCES
 from made.policies import registry
 

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from made.runs.overrides import settings_from
-from made.runs.pool_building import PoolSettings, build_pool
+from made.config.overrides import settings_from
+from made.runner.pool_building import PoolSettings, build_pool
 
 
 def main(arguments: Namespace) -> int:

@@ -9,23 +9,19 @@ from pathlib import Path
 import ase.io
 
 from made import oracles
-from made.crystals import reading
-from made.crystals.crystal import Crystal
-from made.crystals.identity import matches
-from made.crystals.systems import MAX_ELEMENTS, System, system_name
+from made._utils import as_text, atomic_write, notice, text_table, unknown_key
+from made.config.overrides import parse_override
+from made.crystals import MAX_ELEMENTS, Crystal, System, system_name
+from made.crystals.matching import matches
 from made.errors import MadeError
 from made.hull import is_stable
-from made.known import sources
-from made.known.known_set import KnownSet, implausibility, strict_known_set
-from made.oracles.cache import evaluate_all
-from made.progress import notice
-from made.runs.config import compose
-from made.runs.overrides import parse_override
-from made.settings import unknown_key
-from made.storage import atomic_write
-from made.tables import as_text, text_table
+from made.io import reading
+from made.known import KnownSet, implausibility, sources, strict_known_set
+from made.oracles import evaluate_all
+from made.runner.settings import compose
 
 KEYS = ("oracle", "known", "tolerance", "out")
+NOT_NOVEL = {True: "known", None: "too large to compare"}  # by the verdict of `matches`
 HEADINGS = ("Structure", "Formula", "Status", "Steps", "Energy", "Formation", "Above hull", "Verdict")
 
 
@@ -33,8 +29,8 @@ def main(arguments: Namespace) -> int:
     files = [word for word in arguments.words if "=" not in word or Path(word).exists()]
     overrides = [word for word in arguments.words if word not in files]
     keys = {parse_override(word)[0][0] for word in overrides}
-    for key in keys - set(KEYS):
-        raise unknown_key(key, KEYS)
+    if unknown := keys - set(KEYS):
+        raise unknown_key(min(unknown), KEYS)
     settings = compose(None, overrides)
     out = settings.out if "out" in keys else None
     if out and (out.suffix != ".extxyz" or out.exists() or not out.parent.is_dir()):
@@ -64,10 +60,10 @@ def main(arguments: Namespace) -> int:
     return int(bool(found.problems))
 
 
-def _read(files: Sequence[str]) -> reading.Reading:
+def _read(files: Sequence[str]) -> reading.ReadResult:
     if not files:
         raise MadeError("Give at least one structure file or folder.")
-    everything = reading.Reading()
+    everything = reading.ReadResult()
     for file in files:
         found = reading.read_structures(file)
         reading.report(file, found.problems, found.notes)
@@ -83,13 +79,15 @@ def _system(crystal: Crystal) -> System:
 
 
 def _verdict(evaluation: oracles.Evaluation, known: KnownSet, tolerance: float) -> list[str]:
-    relaxed, energy = evaluation.crystal, evaluation.energy_per_atom
+    relaxed = evaluation.crystal
+    energy = evaluation.energy_per_atom
     if relaxed is None or energy is None:
         return ["", "", "", evaluation.reason]
-    formation, distance = known.hull.formation_energy(relaxed, energy), known.hull.e_above_hull(relaxed, energy)
+    formation = known.hull.formation_energy(relaxed, energy)
+    distance = known.hull.e_above_hull(relaxed, energy)
     stability = "stable" if is_stable(distance, tolerance) else "unstable"
     verdicts = {matches(relaxed, other) for other in known.geometries}
-    novelty = "known" if True in verdicts else "too large to compare" if None in verdicts else "novel"
+    novelty = next((word for verdict, word in NOT_NOVEL.items() if verdict in verdicts), "novel")
     numbers = [f"{round(value, 4) + 0:.4f}" for value in (energy, formation, distance)]
     return [*numbers, implausibility(formation) or f"{stability}, {novelty}"]
 

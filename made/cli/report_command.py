@@ -3,8 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from made.analysis import load_results
 from made.report.files import PAGE_FILE, parse_formats, write_report
+from made.report.results import load_results
 from made.report.text import summary_text
 
 

@@ -3,11 +3,10 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from made.progress import notice
-from made.runs import plan
-from made.runs.config import Sweep, compose_all
-from made.runs.sweep import check, run
-from made.tables import as_text, text_table
+from made._utils import as_text, notice, text_table
+from made.runner import plan
+from made.runner.settings import Sweep, compose_all
+from made.runner.sweep import check, run
 
 FAILURES_SHOWN = 10
 
@@ -21,7 +20,7 @@ def main(arguments: Namespace) -> int:
         return 0
     failures = run(out, checked)
 
-    from made.analysis import load_results
+    from made.report.results import load_results
     from made.report.text import summary_text, write_summary
 
     write_summary(results := load_results(out), out / "report")
@@ -33,10 +32,11 @@ def main(arguments: Namespace) -> int:
 
 
 def _listing(sweeps: Sequence[Sweep]) -> str:
-    table, left = text_table(["Folder", "Policy", "System", "Episode", "On record"], text_columns=3), 0
+    table = text_table(["Folder", "Policy", "System", "Episode", "On record"], text_columns=3)
+    left = 0
     for sweep in sweeps:
         planned = plan.episodes_of(sweep)
-        for each in plan.standings(sweep.out, planned, sweep.budget)[: len(planned)]:
+        for each in plan.episode_progress(sweep.out, planned, sweep.budget)[: len(planned)]:
             table.add_row(str(sweep.out), each.policy, each.system, str(each.episode), f"{each.queries}/{each.budget}")
             left += each.budget - each.queries
     return as_text(table, f"{table.row_count:,} episode(s), with {left:,} queries to go. Nothing was run.")

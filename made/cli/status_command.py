@@ -4,11 +4,9 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from made.catalog import existing_path
+from made._utils import as_text, existing_path, is_locked, text_table
 from made.errors import MadeError
-from made.runs import plan
-from made.storage import is_claimed
-from made.tables import as_text, text_table
+from made.runner import plan
 
 STATES = ("finished", "begun", "waiting", "failed")
 FAILURES_SHOWN = 50
@@ -16,13 +14,14 @@ FAILURES_SHOWN = 50
 
 def main(arguments: Namespace) -> int:
     out = existing_path(arguments.folder, "results folder")
-    by_policy: defaultdict[str, list[plan.Standing]] = defaultdict(list)
+    by_policy: defaultdict[str, list[plan.EpisodeProgress]] = defaultdict(list)
     for folder in (out, *sorted(filter(Path.is_dir, out.iterdir()))):
-        for each in plan.stored_standings(folder):
+        for each in plan.stored_progress(folder):
             by_policy[each.policy if folder == out else f"{each.policy} ({folder.name})"].append(each)
     if not by_policy:
         raise MadeError(f"{out} holds no run. Give the `out` folder of a `made run`.")
-    table, failures = text_table(["Policy", *map(str.capitalize, STATES), "Queries"]), []
+    table = text_table(["Policy", *map(str.capitalize, STATES), "Queries"])
+    failures = []
     for policy, episodes in by_policy.items():
         states = Counter(each.state for each in episodes)
         queries = f"{sum(each.queries for each in episodes):,} of {sum(each.budget for each in episodes):,}"
@@ -32,6 +31,6 @@ def main(arguments: Namespace) -> int:
             f"{policy} on {e.system}, episode {e.episode}, after {e.queries} queries: {e.failure}" for e in failed
         ]
     more = [f"... and {len(failures) - FAILURES_SHOWN} more."] if len(failures) > FAILURES_SHOWN else []
-    activity = "A run is writing here now." if is_claimed(out) else "No run is writing here."
+    activity = "A run is writing here now." if is_locked(out) else "No run is writing here."
     print(as_text(table, *failures[:FAILURES_SHOWN], *more, activity), end="")
     return int(bool(failures))

@@ -4,10 +4,10 @@ import itertools
 import re
 from argparse import Namespace
 
-from made.crystals.systems import SEPARATORS, System, parse_element, system_name
+from made.crystals import SEPARATORS, System, parse_element, system_name
 from made.errors import MadeError
+from made.io import paper_metals, parse_systems, shuffled_systems
 from made.known import sources
-from made.known.system_lists import paper_metals, parse_systems, shuffled_systems
 
 
 def main(arguments: Namespace) -> int:

@@ -4,8 +4,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-from made import catalog, optional
-from made.runs.overrides import settings_from, with_overrides
+from made._utils import optional
+from made.config import catalog
+from made.config.overrides import settings_from, with_overrides
 
 DEFAULT_SIZE = "cpu"
 
@@ -16,24 +17,25 @@ def main(arguments: Namespace) -> int:
 
 
 def _maskgxt(words: Sequence[str]) -> None:
-    from made.maskgxt.settings import MODEL_FILE, Training
-    from made.maskgxt.training import train
+    from made.models.maskgxt.settings import MODEL_FILE, MaskGxtTraining
+    from made.models.maskgxt.training.run import train
 
-    settings = Training.parse(training_values(words))
+    settings = MaskGxtTraining.parse(training_values(words))
     check = train(settings).history[-1]["check"]
     print(f"The best weights, from epoch {check['epochs']:.1f}, are in {settings.out / MODEL_FILE}.")
     print(f"Validation: match rate {check['match_rate']:.1%}, METRe {check['metre']:.1%}. The curves are beside them.")
 
 
 def _agent(words: Sequence[str]) -> None:
-    from made.rl.settings import Training
+    from made.rl.settings import AgentTraining
 
-    settings = Training.parse(settings_from(words))
+    settings = AgentTraining.parse(settings_from(words))
     optional.raise_if_any(optional.missing("rl", "Training an agent"))
     from made.rl.training import train
 
     curve = train(settings)
-    first, last = curve[0], curve[-1]
+    first = curve[0]
+    last = curve[-1]
     stage = "planner" if settings.env == "composition" else "selector"
     print(f"Discoveries an episode: {first['discoveries']:.1f} at first, {last['discoveries']:.1f} at the end.")
     print(f"The agent and its curve are in {settings.out}. In a policy, it is `{stage}: {{type: agent, path: ...}}`.")

@@ -4,11 +4,10 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator
 
-from made.catalog import existing_path
+from made import records
+from made._utils import existing_path
 from made.errors import MadeError
-from made.llm.asking import FALLBACK_NOTE
-from made.llm.journal import Exchange
-from made.runs import records
+from made.llm import FALLBACK_NOTE, Exchange
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a reply must not drive the terminal
 
@@ -36,9 +35,10 @@ def _texts(record: records.Record, only_step: int | None, with_prompts: bool) ->
         if step > len(record.queries):
             yield "Not finished."
             continue
-        query, notes = record.queries[step - 1], record.costs[step - 1].notes
+        query = record.queries[step - 1]
+        notes = record.costs[step - 1].notes
         fallbacks = "".join(f" ({note})" for note in notes if note.startswith(FALLBACK_NOTE))
-        yield f"Submitted {query.formula}{fallbacks}: {query.status}{', a discovery' * query.discovery}."
+        yield f"Submitted {query.formula}{fallbacks}: {query.status}{', a discovery' if query.discovery else ''}."
 
 
 def _exchange_text(exchange: Exchange, with_prompts: bool) -> str:

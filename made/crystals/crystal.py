@@ -33,10 +33,21 @@ def formula_text(amounts: Mapping[str, int]) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Crystal:
-    """A periodic cell that cannot be altered. `structure` and `atoms` give fresh copies to work on."""
+    """A periodic cell that cannot be altered. `structure` and `atoms` give fresh copies to work on.
+
+    Attributes:
+        numbers: Each atom's atomic number.
+        cell: The lattice vectors as rows, in Å.
+        fractions: Each atom's fractional coordinates.
+
+    Examples:
+        >>> crystal = made.policies.Crystal.of(bulk("NaCl", "rocksalt", a=5.64, cubic=True))
+        >>> crystal.formula, crystal.reduced_formula, round(crystal.volume_per_atom, 1)
+        ('Cl4Na4', 'ClNa', 22.4)
+    """
 
     numbers: np.ndarray
-    cell: np.ndarray  # rows are lattice vectors, Å
+    cell: np.ndarray
     fractions: np.ndarray
 
     def __post_init__(self) -> None:
@@ -65,8 +76,9 @@ class Crystal:
     @classmethod
     def _of_atoms(cls, atoms: Any) -> "Crystal":
         _check_periodic(atoms.pbc)
-        for site in atoms.info.get("occupancy", {}).values():
-            check_occupancy(site)
+        if isinstance(sites := atoms.info.get("occupancy"), dict):
+            for site in sites.values():
+                check_occupancy(site)
         return cls.from_positions(atoms.numbers, atoms.cell.array, atoms.positions)
 
     @classmethod
@@ -93,14 +105,17 @@ class Crystal:
 
     @property
     def structure(self) -> Structure:
+        """A new pymatgen Structure."""
         return Structure(Lattice(self.cell.copy()), self.symbols, self.fractions.copy())
 
     @property
     def atoms(self) -> Atoms:
+        """A new ASE Atoms."""
         return Atoms(numbers=self.numbers, cell=self.cell, positions=self.positions, pbc=True)
 
     @property
     def positions(self) -> np.ndarray:
+        """Cartesian coordinates, in Å."""
         return self.fractions @ self.cell
 
     @property
@@ -129,7 +144,7 @@ class Crystal:
 
     @property
     def volume_per_atom(self) -> float:
-        """Å³"""
+        """In Å³."""
         return geometry.volume(self.cell) / len(self)
 
     @cached_property

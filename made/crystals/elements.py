@@ -25,7 +25,8 @@ def ranks() -> np.ndarray:
 @functools.cache
 def features() -> np.ndarray:
     """Group and row as indicators, then standardised numbers. Alike elements have alike rows."""
-    groups, rows = column("group").astype(int), column("row").astype(int)
+    groups = column("group").astype(int)
+    rows = column("row").astype(int)
     f_block = column("is_lanthanoid") + column("is_actinoid") > 0
     numbers = np.column_stack([electronegativities(), covalent_radii, column("mendeleev_no"), groups, rows])
     real = numbers[1:96]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from ase.data import chemical_symbols
+from ase.data import atomic_numbers, chemical_symbols
 from pymatgen.core import Composition
 
 from made.crystals.crystal import formula_text, read_only
@@ -43,10 +43,21 @@ def parse_formula(text: object) -> Formula:
 
 
 class FormulaSpace(Sequence[Formula]):
-    """A sequence of formulas, in lexicographic order of `counts`, an array of shape (formulas, elements)."""
+    """The sequence of formulas that a planner chooses from. A mask or a slice gives a smaller space.
+
+    Args:
+        elements: The system's symbols, in alphabetical order.
+        counts: Atoms of each element in each formula, with the rows in lexicographic order.
+
+    Examples:
+        >>> space = made.policies.FormulaSpace(("Al", "Ni"), np.array([[1, 1], [1, 3], [2, 1]]))
+        >>> list(space[space.fractions[:, 1] >= 0.5])
+        [{'Al': 1, 'Ni': 1}, {'Al': 1, 'Ni': 3}]
+    """
 
     def __init__(self, elements: System, counts: np.ndarray) -> None:
-        self.elements, self.counts = elements, read_only(counts)
+        self.elements = elements
+        self.counts = read_only(counts)
 
     def find(self, counts: np.ndarray) -> np.ndarray:
         """The position of each row of `counts`, or -1 where it is not in this space."""
@@ -112,3 +123,7 @@ def every_formula(elements: System, max_atoms: int) -> FormulaSpace:
 def _sort_keys(counts: np.ndarray) -> np.ndarray:
     """Rows as big-endian bytes, which sort as the rows do."""
     return np.ascontiguousarray(counts, ">u2").view(f"S{2 * counts.shape[1]}")[:, 0]
+
+
+def atomic_numbers_of(formula: Formula) -> np.ndarray:
+    return np.repeat([atomic_numbers[symbol] for symbol in formula], list(formula.values()))

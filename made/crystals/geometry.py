@@ -51,8 +51,11 @@ def reduced_cell(cell: np.ndarray) -> np.ndarray:
     while shortened:
         shortened = False
         for axis in range(3):
-            own, u, v = basis[axis], basis[axis - 1], basis[axis - 2]
-            along_u, along_v = np.rint(dot(own, u) / dot(u, u)), np.rint(dot(own, v) / dot(v, v))
+            own = basis[axis]
+            u = basis[axis - 1]
+            v = basis[axis - 2]
+            along_u = np.rint(dot(own, u) / dot(u, u))
+            along_v = np.rint(dot(own, v) / dot(v, v))
             for p, q in ((along_u, 0.0), (0.0, along_v), (1.0, 1.0), (1.0, -1.0), (-1.0, 1.0), (-1.0, -1.0)):
                 squared = 0.0
                 for k in range(3):
@@ -77,7 +80,8 @@ def neighbours(
     Each contact appears in one direction, sorted by i and then j >= i; with `first`, only those with i < first.
     The work grows with the number of contacts, so callers bound `shortest_translation` first.
     """
-    basis, capacity = reduced_cell(np.array(cell)), 64 * len(positions)
+    basis = reduced_cell(np.array(cell))
+    capacity = 64 * len(positions)
     reciprocal = inverse(basis)
     while True:
         found = np.empty((capacity, 2), np.int64), np.empty((capacity, 3)), np.empty(capacity)
@@ -97,7 +101,9 @@ def _scan(
     found: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> int:
     """Fill `found` as far as it goes, and return how many contacts there are."""
-    (atoms, vectors, lengths), reach, count = found, np.empty(3), 0
+    atoms, vectors, lengths = found
+    reach = np.empty(3)
+    count = 0
     for axis in range(3):
         reach[axis] = cutoff * np.sqrt(reciprocal[0, axis] ** 2 + reciprocal[1, axis] ** 2 + reciprocal[2, axis] ** 2)
     for i in range(first):
@@ -115,8 +121,11 @@ def _scan(
                         z = (u + a) * basis[0, 2] + (v + b) * basis[1, 2] + (w + c) * basis[2, 2]
                         if x * x + y * y + z * z < cutoff * cutoff:
                             if count < len(atoms):
-                                atoms[count, 0], atoms[count, 1] = i, j
-                                vectors[count, 0], vectors[count, 1], vectors[count, 2] = x, y, z
+                                atoms[count, 0] = i
+                                atoms[count, 1] = j
+                                vectors[count, 0] = x
+                                vectors[count, 1] = y
+                                vectors[count, 2] = z
                                 lengths[count] = np.sqrt(x * x + y * y + z * z)
                             count += 1
     return count

@@ -53,7 +53,8 @@ def aflow_prototypes() -> tuple[Prototype, ...]:
     )
     prototypes = []
     for entry in json.loads(gzip.decompress(path.read_bytes())):
-        sites, tags = entry["snl"]["sites"], entry["tags"]
+        sites = entry["snl"]["sites"]
+        tags = entry["tags"]
         if all([species["occu"] for species in site["species"]] == [1] for site in sites):
             numbers = np.array([atomic_numbers[site["species"][0]["element"]] for site in sites])
             crystal = Crystal(numbers, entry["snl"]["lattice"]["matrix"], np.array([site["abc"] for site in sites]))

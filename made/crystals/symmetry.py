@@ -46,7 +46,8 @@ def proper_operations(crystal: Crystal, symprec: float) -> tuple[np.ndarray, np.
     if not (found := _ask(spglib.get_symmetry, crystal, symprec)):
         return None
     is_proper = np.linalg.det(found["rotations"]) > 0
-    rotations, images = found["rotations"][is_proper], []
+    rotations = found["rotations"][is_proper]
+    images = []
     for rotation, translation in zip(rotations, found["translations"][is_proper], strict=True):
         gaps = (crystal.fractions @ rotation.T + translation)[:, None] - crystal.fractions
         images.append(abs(gaps - gaps.round()).sum(axis=2).argmin(axis=1))

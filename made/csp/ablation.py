@@ -6,22 +6,21 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
-from made.crystals import coverage, datasets
+from made._utils import as_csv, as_text, notice, text_table, write_files
+from made.crystals.matching import coverage
 from made.csp import methods, protocols, statistics
 from made.csp.evaluation import primitive_targets
 from made.errors import MadeError
-from made.maskgxt.settings import Training
-from made.maskgxt.training import train
-from made.policies.maskgxt import MaskGxtGenerator
-from made.progress import notice
-from made.storage import write_files
-from made.tables import as_csv, as_text, text_table
+from made.io import datasets
+from made.models.maskgxt.settings import MaskGxtTraining
+from made.models.maskgxt.training.run import train
+from made.policies.generators.maskgxt import MaskGxtGenerator
 
 TESTS = ("match rate", *protocols.STRICT_TESTS)
 GROUPS = ("family", "other")
 
 
-class Ablation(Training):
+class Ablation(MaskGxtTraining):
     targets: str | None = None  # the validation split of `data`, if none
     size: PositiveInt = 500  # the most targets from the family, and from the rest
 
@@ -43,12 +42,12 @@ def ablate(family: str, settings: Ablation) -> str:
     table["group"] = np.repeat(GROUPS, list(map(len, groups)))
 
     # The last weights, so that neither model is chosen on the targets.
-    shared = settings.model_dump(include=set(Training.model_fields)) | {"select_by": "last"}
+    shared = settings.model_dump(include=set(MaskGxtTraining.model_fields)) | {"select_by": "last"}
     changes: dict[str, Any] = {}
     runs = {}
     for name in ("full", "ablated"):
         notice(f"Training the {name} model.")
-        runs[name] = train(Training.parse(shared | changes | {"out": settings.out / name})).history[-1]
+        runs[name] = train(MaskGxtTraining.parse(shared | changes | {"out": settings.out / name})).history[-1]
         changes = {"withhold": family, "minutes": None, "steps": runs[name]["check"]["steps"]}
         generator = MaskGxtGenerator(weights=str(settings.out / name), device=settings.device)
         samples = [first for (first,) in methods.of_generator(generator, settings.seed)([[t] for t in targets])]
@@ -67,12 +66,13 @@ def _report(family: str, table: pd.DataFrame, runs: dict[str, Any]) -> str:
         return "{value:.1%} [{low:.1%}, {high:.1%}]".format(**statistics.mean_with_interval(values.to_numpy(float)))
 
     full, ablated = (runs[name]["recipe"]["crystals"] for name in ("full", "ablated"))
-    rates, notes = text_table(["Targets", "Test", "Full", "Ablated"], text_columns=2), []
+    rates = text_table(["Targets", "Test", "Full", "Ablated"], text_columns=2)
+    notes = []
     for group, rows in table.groupby("group"):
         for test in TESTS:
             rates.add_row(f"{group} ({len(rows):,})", test, rate(rows[f"full {test}"]), rate(rows[f"ablated {test}"]))
         survivors, degraded = (rows["formula"][rows["outcome"] == outcome] for outcome in ("survived", "degraded"))
-        examples = f" ({', '.join(survivors[:5])}{', ...' * (len(survivors) > 5)})" if len(survivors) else ""
+        examples = f" ({', '.join(survivors[:5])}{', ...' if len(survivors) > 5 else ''})" if len(survivors) else ""
         notes.append(
             f"Of the {group} targets that the full model solved, "
             f"{len(degraded):,} degraded and {len(survivors):,} survived{examples}."

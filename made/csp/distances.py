@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from made import optional
-from made.crystals import identity, symmetry
-from made.crystals.crystal import Crystal
+from made._utils import optional
+from made.crystals import Crystal, symmetry
+from made.crystals.matching import identity
 
 
 def fingerprints_missing() -> list[str]:
@@ -23,7 +23,8 @@ def fingerprint_distance(first: Crystal, second: Crystal) -> float:
 @functools.lru_cache(maxsize=4096)
 def fingerprint(crystal: Crystal) -> np.ndarray:
     """The mean, deviation, least and greatest of CrystalNN's order parameters. Equivalent sites are done once."""
-    orbits, structure = symmetry.orbits(crystal), crystal.structure
+    orbits = symmetry.orbits(crystal)
+    structure = crystal.structure
     if identity.primitive(crystal) is None:
         return np.array(np.nan)
     try:

@@ -8,24 +8,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from made.catalog import existing_path
-from made.crystals import symmetry
-from made.crystals.crystal import Crystal
-from made.crystals.datasets import Dataset, open_dataset
-from made.crystals.identity import Catalogue
+from made._utils import existing_path, notice, tracked
+from made.crystals import Crystal, symmetry
+from made.crystals.matching import Catalogue
 from made.csp import methods, protocols
-from made.csp.methods import Method, Target
+from made.csp.methods import Method, TargetCrystal
 from made.csp.scores import BASELINE, Scores
-from made.csp.settings import Evaluation
+from made.csp.settings import EvaluationSettings
 from made.errors import MadeError
-from made.progress import notice, tracked
+from made.io import Dataset, open_dataset
 
 PREDICTIONS = "predictions"
 
 
 def evaluate(targets: str | Path, **settings: Any) -> Scores:
-    """Score generators, or a folder of predictions. The tables are `summary`, `decomposition` and `targets`."""
-    parsed = Evaluation.parse({"targets": targets, **settings})
+    """Score generators, or a folder of predictions, beside the template baseline.
+
+    Args:
+        targets: A file or folder of the structures to predict, or `mp-20@test`.
+        **settings: `generators`, `predictions`, `protocol` and the other keys on the Structure prediction page.
+
+    Returns:
+        An object whose `summary`, `decomposition` and `targets` are DataFrames. Rates run from 0 to 1.
+
+    Examples:
+        >>> bulk("NaCl", "rocksalt", a=5.64).write("salt.cif")
+        >>> made.csp.evaluate("salt.cif", generators="template").targets["formula"].tolist()
+        ['ClNa']
+    """
+    parsed = EvaluationSettings.parse({"targets": targets, **settings})
     everything = open_dataset(parsed.targets)
     drawn = everything.sample(parsed.size, parsed.seed)
     chosen = primitive_targets(drawn)
@@ -43,9 +54,9 @@ def evaluate(targets: str | Path, **settings: Any) -> Scores:
     return Scores(parsed, pd.concat(tables, ignore_index=True).set_index("method").reset_index())
 
 
-def primitive_targets(dataset: Dataset) -> list[Target]:
+def primitive_targets(dataset: Dataset) -> list[TargetCrystal]:
     """Generators are told the atoms of the primitive cell, whatever cell the file holds."""
-    targets = list(map(Target.of, dataset.listings))
+    targets = list(map(TargetCrystal.of, dataset.listings))
     return [target._replace(crystal=_smallest(target.crystal)) for target in tracked("Reducing the targets", targets)]
 
 
@@ -54,7 +65,7 @@ def _smallest(crystal: Crystal) -> Crystal:
     return min([crystal, symmetry.primitive(crystal)], key=len) if is_reducible else crystal
 
 
-def _methods(settings: Evaluation, targets: Sequence[Target], everything: Dataset) -> dict[str, Method]:
+def _methods(settings: EvaluationSettings, targets: Sequence[TargetCrystal], everything: Dataset) -> dict[str, Method]:
     specs = settings.generators or ([] if settings.predictions else "maskgxt")
     found = {BASELINE: methods.of_generator(settings.build("template", own_formula=False), settings.seed)}
     for spec in specs if isinstance(specs, list | tuple) else [specs]:
@@ -65,7 +76,7 @@ def _methods(settings: Evaluation, targets: Sequence[Target], everything: Datase
             found[name] = methods.of_generator(settings.build(spec, own_formula=False), settings.seed)
     if settings.predictions:
         existing_path(settings.predictions, "folder of predictions")
-        everyone = list(map(Target.of, everything.listings))
+        everyone = list(map(TargetCrystal.of, everything.listings))
         if repeated := [name for name, count in Counter(t.name for t in everyone).items() if count > 1]:
             raise MadeError(
                 f"Several targets in {settings.targets} are called {repeated[0]!r}. Give each its own name."
@@ -81,7 +92,7 @@ def _named(spec: Any) -> tuple[str, Any]:
     return spec.rpartition(":")[2] if isinstance(spec, str) else getattr(spec, "__name__", type(spec).__name__), spec
 
 
-def _overlap(settings: Evaluation, drawn: Dataset, targets: Sequence[Target]) -> pd.DataFrame:
+def _overlap(settings: EvaluationSettings, drawn: Dataset, targets: Sequence[TargetCrystal]) -> pd.DataFrame:
     """Whether each target's formula, and its very structure, is in the training data and in the library."""
     table = pd.DataFrame({"target": [t.name for t in targets], "formula": [t.crystal.formula for t in targets]})
     for role, source in {"training": settings.training, "library": settings.library}.items():
@@ -90,7 +101,8 @@ def _overlap(settings: Evaluation, drawn: Dataset, targets: Sequence[Target]) ->
             if role == "training" and settings.exclude:
                 dataset = dataset.without_formulas_of(open_dataset(settings.exclude))
             crystals = _of_same_formulas(dataset, drawn)
-            formulas, catalogue = {c.reduced_formula for c in crystals}, Catalogue(crystals, doubt_is_match=False)
+            formulas = {c.reduced_formula for c in crystals}
+            catalogue = Catalogue(crystals, doubt_is_match=False)
             table[f"formula in {role}"] = [target.crystal.reduced_formula in formulas for target in targets]
             table[f"structure in {role}"] = [t.crystal in catalogue for t in tracked(f"Overlap with {role}", targets)]
     return table

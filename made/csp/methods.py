@@ -8,26 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from made.crystals.crystal import Crystal, formula_text
-from made.crystals.formulas import Formula
-from made.crystals.library import Listing, open_library
-from made.envs.state import State
+from made._utils import notice, tracked
+from made.crystals import Crystal, Formula, formula_text
+from made.envs import State
 from made.errors import MadeError
 from made.hull import Hull
+from made.io import Listing, open_library
+from made.policies.generators.predictors import Polymorphs, Predictor, assign_ranked, count_formulas
 from made.policies.pipeline import as_crystals
-from made.policies.predictors import Polymorphs, Predictor, dealt, tallied
 from made.policies.seeding import seed_globals
-from made.progress import notice, tracked
 
 FILE_SUFFIXES = r"(\.(cif|mcif|vasp|poscar|xyz|extxyz|json|csv|gz|bz2|xz))+$"
 
 
-class Target(NamedTuple):
+class TargetCrystal(NamedTuple):
     name: str
     crystal: Crystal
 
     @classmethod
-    def of(cls, listing: Listing) -> "Target":
+    def of(cls, listing: Listing) -> "TargetCrystal":
         """Named by the id that its file gives it, or else by the file."""
         file, _, own = listing.label.partition("#")
         path = PurePosixPath(re.sub(FILE_SUFFIXES, "", file, flags=re.IGNORECASE))
@@ -36,7 +35,7 @@ class Target(NamedTuple):
         return cls(stem if is_alone or not own else own, listing.crystal)
 
 
-Method = Callable[[Sequence[Sequence[Target]]], list[list[Crystal | None]]]
+Method = Callable[[Sequence[Sequence[TargetCrystal]]], list[list[Crystal | None]]]
 """For sets of targets that share a reduced formula, a prediction for each. A repeated target asks for the next best."""
 
 
@@ -44,7 +43,7 @@ def of_generator(generator: Any, seed: int) -> Method:
     """It is told the formulas alone. An answer is given once for each distinct question."""
     answers: dict[tuple[str, ...], list[Crystal | None]] = {}
 
-    def method(sets: Sequence[Sequence[Target]]) -> list[list[Crystal | None]]:
+    def method(sets: Sequence[Sequence[TargetCrystal]]) -> list[list[Crystal | None]]:
         keys = [tuple(target.crystal.formula for target in each) for each in sets]
         new = {
             key: [t.crystal.amounts for t in each] for key, each in zip(keys, sets, strict=True) if key not in answers
@@ -61,7 +60,10 @@ def ask(generator: Any, sets: Sequence[Polymorphs], seed: int) -> list[list[Crys
         return generator.predict(sets, rng)
     seed_globals(np.random.SeedSequence(seed))
     return [
-        dealt(polymorphs, {text: _generated(generator, formula, n, rng) for text, formula, n in tallied(polymorphs)})
+        assign_ranked(
+            polymorphs,
+            {text: _generated(generator, formula, n, rng) for text, formula, n in count_formulas(polymorphs)},
+        )
         for polymorphs in tracked("Generating", sets)
     ]
 
@@ -78,15 +80,17 @@ def _generated(generator: Any, formula: Formula, n: int, rng: np.random.Generato
         return []
 
 
-def of_folder(path: str, targets: Sequence[Target], others: Sequence[Target] = ()) -> Method:
+def of_folder(path: str, targets: Sequence[TargetCrystal], others: Sequence[TargetCrystal] = ()) -> Method:
     """A file is for the target that its path names, or else for those of its formula. Paths give the ranks.
 
     A file that cannot be read keeps its rank, as a miss. `others` are targets that were not drawn into the sample.
     """
-    library, names = open_library(path), {target.name for target in (*targets, *others)}
+    library = open_library(path)
+    names = {target.name for target in (*targets, *others)}
     entries: list[tuple[str, Crystal | None]] = [library[row][:2] for row in range(len(library))]
     entries += [(problem.partition(": ")[0], None) for problem in library.problems]
-    by_name, by_formula = defaultdict(list), defaultdict(list)
+    by_name = defaultdict(list)
+    by_formula = defaultdict(list)
     for label, crystal in sorted(entries, key=lambda entry: _natural(entry[0])):
         if name := _named_in(label, names):
             by_name[name].append(crystal)
@@ -95,7 +99,7 @@ def of_folder(path: str, targets: Sequence[Target], others: Sequence[Target] = (
     if not any(target.name in by_name or target.crystal.reduced_formula in by_formula for target in targets):
         raise MadeError(f"Nothing in {path} is for any target. Name files like {targets[0].name}_1.cif.")
 
-    def method(sets: Sequence[Sequence[Target]]) -> list[list[Crystal | None]]:
+    def method(sets: Sequence[Sequence[TargetCrystal]]) -> list[list[Crystal | None]]:
         results = []
         for each in sets:
             unnamed = iter(by_formula[each[0].crystal.reduced_formula])

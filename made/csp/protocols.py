@@ -7,21 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from made.crystals import coverage, symmetry, validity
-from made.crystals.crystal import Crystal
-from made.crystals.identity import matches
+from made._utils import tracked
+from made.crystals import Crystal, symmetry, validity
+from made.crystals.matching import coverage, matches
 from made.csp import distances, ranking
-from made.csp.methods import Method, Target
-from made.csp.ranking import Candidate
-from made.csp.settings import Evaluation
-from made.progress import tracked
+from made.csp.methods import Method, TargetCrystal
+from made.csp.ranking import RankedCrystal
+from made.csp.settings import EvaluationSettings
 
 HEAVIEST_VALID_ELEMENT = 94
 SYMPREC = 0.1  # Å, as in CSPBench
 STRICT_TESTS = ("structure", "space group", "consensus")
 
 
-def mp20(method: Method, targets: Sequence[Target], settings: Evaluation) -> pd.DataFrame:
+def mp20(method: Method, targets: Sequence[TargetCrystal], settings: EvaluationSettings) -> pd.DataFrame:
     """Samples are not relaxed, and are matched under the loose rule."""
     references = [target.crystal for target in targets]
     samples = [first for (first,) in method([[target] for target in targets])]
@@ -46,16 +45,17 @@ def mp20(method: Method, targets: Sequence[Target], settings: Evaluation) -> pd.
 
 def cspbench(
     method: Method,
-    targets: Sequence[Target],
-    settings: Evaluation,
+    targets: Sequence[TargetCrystal],
+    settings: EvaluationSettings,
     keep_order: bool,
     polymorphs: Sequence[Crystal] = (),
 ) -> pd.DataFrame:
     """Candidates are relaxed, ranked, and matched under the strict rule."""
-    rows, k = [], settings.k
+    rows = []
+    k = settings.k
     offers = method([[target] * (k if keep_order else max(k, settings.candidates)) for target in targets])
     for target, offer in tracked("Relaxing and matching", list(zip(targets, offers, strict=True))):
-        candidates: Sequence[Candidate | None] = (
+        candidates: Sequence[RankedCrystal | None] = (
             [ranking.relaxed(crystal, settings) if crystal else None for crystal in offer]
             if keep_order
             else ranking.ranked([offer], settings, k)
@@ -84,15 +84,16 @@ def is_valid(crystal: Crystal) -> bool:
     return bool(is_light) and validity.is_distance_valid(crystal) and validity.is_smact_valid(crystal)
 
 
-def _cycled(polymorphs: Sequence[Target], budget: int) -> list[Target]:
+def _cycled(polymorphs: Sequence[TargetCrystal], budget: int) -> list[TargetCrystal]:
     """`budget` requests that go round the formula's distinct cell sizes, the smallest first."""
     sizes = sorted({len(target.crystal) for target in polymorphs})
     of_size = {size: itertools.cycle([each for each in polymorphs if len(each.crystal) == size]) for size in sizes}
     return [next(of_size[size]) for size in itertools.islice(itertools.cycle(sizes), budget)]
 
 
-def _distances(best: Candidate | None, target: Crystal, settings: Evaluation) -> dict[str, float]:
-    energy = fingerprint = np.nan
+def _distances(best: RankedCrystal | None, target: Crystal, settings: EvaluationSettings) -> dict[str, float]:
+    energy = np.nan
+    fingerprint = np.nan
     if best and best.crystal.reduced_formula == target.reduced_formula:
         fingerprint = distances.fingerprint_distance(best.crystal, target)
         if (

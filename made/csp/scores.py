@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from rich.table import Table
 
+from made._utils import as_csv, as_text, text_table, write_files
 from made.csp import distances, statistics
 from made.csp.protocols import STRICT_TESTS
-from made.csp.settings import Evaluation
-from made.storage import write_files
-from made.tables import as_csv, as_text, text_table
+from made.csp.settings import EvaluationSettings
 
 BASELINE = "template"
 # The CSPBench targets outside MP-20's training and validation splits (Wei et al., arXiv:2609.26502, version 1).
@@ -28,7 +27,7 @@ SUBSET_46 = frozenset(_SUBSET.split())
 
 @dataclass(frozen=True)
 class Scores:
-    settings: Evaluation
+    settings: EvaluationSettings
     targets: pd.DataFrame  # a row for each method and target
 
     @cached_property

@@ -5,18 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from made import optional
-from made.oracles.oracle import obstacles
+from made._utils import Settings, optional
+from made.oracles import missing_requirements
 from made.policies import registry
 from made.policies.component import Component, parts
-from made.settings import Settings
 
 MAX_CANDIDATES = 1000
 
 Place = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 
 
-class Search(Settings):
+class CspSettings(Settings):
     library: Place | None = None  # of templates; the AFLOW prototypes if none
     weights: Place | None = None  # MaskGXT's; the shipped ones if none
     candidates: int = Field(default=5, ge=1, le=MAX_CANDIDATES)  # for each cell formula
@@ -38,18 +37,22 @@ class Search(Settings):
             name, arguments = registry.split("generator", spec)
             spec = defaults.get(name, {}) | {"type": name, **arguments}
         generator = registry.build("generator", spec)
-        problems = [line for part in parts(generator) if isinstance(part, Component) for line in part.obstacles()]
-        optional.raise_if_any(problems + (obstacles(self.oracle) if isinstance(self.oracle, str | dict) else []))
+        problems = [
+            line for part in parts(generator) if isinstance(part, Component) for line in part.missing_requirements()
+        ]
+        optional.raise_if_any(
+            problems + (missing_requirements(self.oracle) if isinstance(self.oracle, str | dict) else [])
+        )
         return generator
 
 
-class Prediction(Search):
+class PredictionSettings(CspSettings):
     generator: Any = "hybrid"
     n: int = Field(default=5, ge=1, le=MAX_CANDIDATES)
     max_atoms: PositiveInt | None = None  # if given, multiples of the formula are tried too, up to this size
 
 
-class Evaluation(Search):
+class EvaluationSettings(CspSettings):
     rank_penalty: NonNegativeFloat = 0.1  # a target is seldom far below its rivals, and often above one
     relax: bool = True  # under the cspbench protocol
     targets: Place

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.stats import binomtest
 
+from made.metrics.intervals import bootstrap_interval
+
 RESAMPLES = 10_000
 CLASSES = ("both", "template only", "model only", "neither")
 
@@ -12,9 +14,7 @@ def mean_with_interval(values: np.ndarray) -> dict[str, float]:
     defined = values[np.isfinite(values)]
     if not len(defined):
         return {"value": np.nan, "low": np.nan, "high": np.nan, "targets": 0}
-    rng = np.random.default_rng(0)
-    means = [defined[rng.integers(len(defined), size=len(defined))].mean() for _ in range(RESAMPLES)]
-    low, high = np.quantile(means, [0.025, 0.975])
+    low, high = bootstrap_interval(lambda drawn: defined[drawn].mean(), len(defined), RESAMPLES)
     return {"value": float(defined.mean()), "low": low, "high": high, "targets": len(defined)}
 
 

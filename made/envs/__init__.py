@@ -1,7 +1,13 @@
 """Episodes, their rules, and the Gymnasium environments over them."""
 
-from made.envs.discovery import DiscoveryEnv
+from made.envs.base import EpisodeEnv, Observation
+from made.envs.counter import DiscoveryCounter
+from made.envs.discovery import DEFAULT_SYSTEM, DiscoveryEnv
+from made.envs.episode import Episode
 from made.envs.flat import FlatDiscovery
+from made.envs.objectives import Target, described, parse_objectives
+from made.envs.rounds import RoundEvaluator
+from made.envs.rules import CoreRules, Rules
 from made.envs.state import Query, State
 
 __all__ = ["DiscoveryEnv", "FlatDiscovery", "Query", "State"]

@@ -9,14 +9,14 @@ import numpy as np
 from ase.data import atomic_numbers
 from gymnasium import spaces
 
-from made.crystals.crystal import Crystal, InvalidStructure, cell_from_parameters
-from made.crystals.systems import System
+from made.crystals import Crystal, InvalidStructure, System, cell_from_parameters
 from made.envs.episode import Episode
 from made.envs.rules import Rules
-from made.oracles.evaluation import Status
+from made.oracles import Status
 
 # a, b, c (Å) and α, β, γ (degrees) at 0 and at 1. Every lattice has a basis with angles in this range.
-LATTICE_LOW, LATTICE_HIGH = np.repeat([2.0, 60.0], 3), np.repeat([20.0, 120.0], 3)
+LATTICE_LOW = np.repeat([2.0, 60.0], 3)
+LATTICE_HIGH = np.repeat([20.0, 120.0], 3)
 ENERGY_BOUND = 10.0  # eV/atom; observations are clipped to it
 MAX_GRID_POINTS = 128
 STATUS_CODES = {status: code for code, status in enumerate(Status, start=1)}
@@ -26,17 +26,18 @@ class Encoding:
     def __init__(self, system: System, rules: Rules) -> None:
         self._numbers = np.array([0, *(atomic_numbers[symbol] for symbol in system)])
         self.grid = _composition_grid(len(system))
-        budget, atoms = rules.budget, rules.max_atoms
-        self._sizes, self._statuses = np.zeros(budget, int), np.zeros(budget, int)
+        budget = rules.budget
+        self._sizes = np.zeros(budget, int)
+        self._statuses = np.zeros(budget, int)
         self.action_space = spaces.Dict(
-            species=spaces.MultiDiscrete(np.full(atoms, len(system) + 1)),
-            fractions=spaces.Box(0.0, 1.0, (atoms, 3)),
+            species=spaces.MultiDiscrete(np.full(rules.max_atoms, len(system) + 1)),
+            fractions=spaces.Box(0.0, 1.0, (rules.max_atoms, 3)),
             lattice=spaces.Box(0.0, 1.0, (6,)),
         )
         self._boxes: dict[str, Any] = {
             "budget_left": spaces.Box(0, budget, (1,), np.int64),
             "hull": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (len(self.grid),)),
-            "counts": spaces.Box(0, atoms, (budget, len(system)), np.int64),
+            "counts": spaces.Box(0, rules.max_atoms, (budget, len(system)), np.int64),
             "status": spaces.Box(0, len(Status), (budget,), np.int64),
             "formation_energy": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (budget,)),
             "e_above_hull": spaces.Box(0, ENERGY_BOUND, (budget,)),
@@ -46,11 +47,13 @@ class Encoding:
 
     def decode(self, action: Mapping[str, Any]) -> Crystal:
         try:
-            species, fractions = np.asarray(action["species"]), np.asarray(action["fractions"], float)
+            species = np.asarray(action["species"])
+            fractions = np.asarray(action["fractions"], float)
             parameters = LATTICE_LOW + np.asarray(action["lattice"], float).reshape(6) * (LATTICE_HIGH - LATTICE_LOW)
             if species.min() < 0 or species.max() >= len(self._numbers):
                 raise InvalidStructure(f"species must be 0 (no atom) to {len(self._numbers) - 1}")
-            numbers, fractions = self._numbers[species[species > 0]], fractions[species > 0]
+            numbers = self._numbers[species[species > 0]]
+            fractions = fractions[species > 0]
         except InvalidStructure:
             raise
         except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -59,18 +62,22 @@ class Encoding:
 
     def observe(self, episode: Episode) -> dict[str, np.ndarray]:
         """Called after every step: only the newest round is read, so that late steps stay quick."""
-        state, tally, hull = episode.state, episode.tally, episode.tally.hull
-        sizes, statuses = self._sizes[: len(state.queries)], self._statuses[: len(state.queries)]
+        state = episode.state
+        counter = episode.counter
+        hull = episode.counter.hull
+        sizes = self._sizes[: len(state.queries)]
+        statuses = self._statuses[: len(state.queries)]
         for query in state.queries[-episode.rules.batch :]:
-            sizes[query.step - 1], statuses[query.step - 1] = len(query.relaxed or ()), STATUS_CODES[query.status]
+            sizes[query.step - 1] = len(query.relaxed or ())
+            statuses[query.step - 1] = STATUS_CODES[query.status]
         values = {
             "budget_left": [state.budget_left],
             "hull": hull.formation_energy(self.grid, hull.energy_at(self.grid)),
-            "counts": np.column_stack([tally.of_queries(column) * sizes for column in hull.fractions.T]).round(),
+            "counts": np.column_stack([counter.of_queries(column) * sizes for column in hull.fractions.T]).round(),
             "status": statuses,
-            "formation_energy": tally.of_queries(hull.formation_energy(hull.fractions, hull.energies)),
-            "e_above_hull": tally.distances,
-            "discovery": tally.discovered,
+            "formation_energy": counter.of_queries(hull.formation_energy(hull.fractions, hull.energies)),
+            "e_above_hull": counter.distances,
+            "discovery": counter.discovered,
         }
         observation = {}
         for name, box in self._boxes.items():

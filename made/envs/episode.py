@@ -7,30 +7,41 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from made.crystals.crystal import Crystal, InvalidStructure
-from made.crystals.identity import Matcher, matches
-from made.crystals.systems import system_name
+from made.crystals import Crystal, InvalidStructure, system_name
+from made.crystals.matching import Matcher, matches
+from made.envs.counter import DiscoveryCounter
 from made.envs.novelty import PaperNovelty, StrictNovelty
 from made.envs.objectives import Target
 from made.envs.rules import Rules
 from made.envs.state import Query, State
-from made.envs.tally import Tally
 from made.errors import describe
 from made.hull import is_stable
-from made.known.known_set import KnownSet, implausibility
-from made.oracles.evaluation import Evaluation, Status
+from made.known import KnownSet, implausibility
+from made.llm import Journal
+from made.oracles import Evaluation, Status
 
 
 class Episode:
-    def __init__(self, known: KnownSet, rules: Rules, seed: int, index: int, matcher: Matcher = matches) -> None:
-        self.known, self.rules = known, rules
-        self.tally = Tally(known.hull, rules.tolerance)
+    def __init__(
+        self,
+        known: KnownSet,
+        rules: Rules,
+        seed: int,
+        index: int,
+        matcher: Matcher = matches,
+        journal: Journal | None = None,
+    ) -> None:
+        self.known = known
+        self.rules = rules
+        self.counter = DiscoveryCounter(known.hull, rules.tolerance)
         self.queries: list[Query] = []
         self._novelty = (StrictNovelty if rules.protocol == "strict" else PaperNovelty)(known, matcher)
-        self._seed, self._stream = seed, (zlib.crc32(system_name(known.system).encode()), index)
-        self._held: deque[tuple[Crystal | None, str]] = deque()  # each proposal of the round, and why it is refused
+        self._seed = seed
+        self._stream = (zlib.crc32(system_name(known.system).encode()), index)
+        self._pending: deque[tuple[Crystal | None, str]] = deque()  # each proposal of the round, and why it is refused
         self._targets = {name: Target(min=each.min, max=each.max) for name, each in rules.objectives.items()}
         self._memory: dict[object, object] = {}
+        self._journal = journal or Journal()
         self._state: State | None = None
 
     @property
@@ -46,48 +57,45 @@ class Episode:
     @property
     def step(self) -> int:
         """Of the next proposal, from 1."""
-        return len(self.queries) + len(self._held) + 1
+        return len(self.queries) + len(self._pending) + 1
 
     @property
     def round_left(self) -> int:
-        return min(self.rules.batch - len(self._held), self.budget_left)
+        return min(self.rules.batch - len(self._pending), self.budget_left)
 
     def seed_sequence(self, step: int) -> np.random.SeedSequence:
         """Every random stream comes from (seed, system, episode, step), never from what ran before."""
         return np.random.SeedSequence(self._seed, spawn_key=(*self._stream, step))
 
-    def hold(self, proposal: object) -> Crystal | None:
+    def add_pending(self, proposal: object) -> Crystal | None:
         """Spend a query, whose answer comes with the round's. Returns the proposal as it will be recorded."""
-        self._held.append(self._screened(proposal))
+        self._pending.append(self._screened(proposal))
         self._state = None
-        return self._held[-1][0]
+        return self._pending[-1][0]
 
-    def hold_refused(self, reason: str) -> None:
-        self._held.append((None, reason))
+    def add_refused(self, reason: str) -> None:
+        """Spend a query on an action that names no structure."""
+        self._pending.append((None, reason))
         self._state = None
 
-    def withdraw(self) -> None:
+    def remove_last_pending(self) -> None:
         """Take back the latest proposal, if it has no answer."""
-        if self._held:
-            self._held.pop()
+        if self._pending:
+            self._pending.pop()
         self._state = None
 
-    def settle(self, evaluate_all: Callable[[list[Crystal]], Iterable[Evaluation]]) -> Iterator[Query]:
-        """Answer the held proposals. They are judged in order, so of two that are alike only the first is unique."""
-        answers = iter(evaluate_all([crystal for crystal, refusal in self._held if crystal and not refusal]))
-        while self._held:
-            yield self._answer(*self._held[0], lambda _: next(answers))
+    def evaluate_pending(self, evaluate_all: Callable[[list[Crystal]], Iterable[Evaluation]]) -> Iterator[Query]:
+        """Answer the pending proposals. They are judged in order, so of two that are alike only the first is unique."""
+        answers = iter(evaluate_all([crystal for crystal, refusal in self._pending if crystal and not refusal]))
+        while self._pending:
+            yield self._answer(*self._pending[0], lambda _: next(answers))
 
     def submit(self, proposal: object, evaluate: Callable[[Crystal], Evaluation]) -> Query:
         """A round of one. Whatever the proposal is, it gets a status and the episode stays sound."""
         return self._answer(*self._screened(proposal), evaluate)
 
-    def refuse(self, reason: str) -> Query:
-        """Spend a query on an action that names no structure."""
-        return self._add(None, Evaluation(Status.INVALID, reason))
-
     def apply(self, query: Query) -> Query:
-        """Move the hull by a judged query, in place of the first held one. This restores an episode from its record."""
+        """Move the hull by a judged query, in place of the first pending one. This replays a record."""
         return self._add(query.submitted, query.evaluation, query.novel, query.unique, query.eligible)
 
     def _screened(self, proposal: object) -> tuple[Crystal | None, str]:
@@ -118,16 +126,20 @@ class Episode:
         unique: bool = False,
         eligible: bool = False,
     ) -> Query:
-        energy, formation, distance = evaluation.energy_per_atom, None, None
-        if self._held:
-            self._held.popleft()
-        self.tally.add(crystal, energy, eligible)
+        energy = evaluation.energy_per_atom
+        formation = None
+        distance = None
+        if self._pending:
+            self._pending.popleft()
+        self.counter.add(crystal, energy, eligible)
         if crystal is not None and energy is not None:
             self._novelty.remember(crystal, evaluation, novel, unique)
-            hull = self.tally.hull
-            formation, distance = float(hull.formation_energy(crystal, energy)), float(hull.distances[-1])
+            hull = self.counter.hull
+            formation = float(hull.formation_energy(crystal, energy))
+            distance = float(hull.distances[-1])
         stable = distance is not None and is_stable(distance, self.rules.tolerance)
-        step, self._state = len(self.queries) + 1, None
+        step = len(self.queries) + 1
+        self._state = None
         self.queries.append(Query(step, crystal, evaluation, formation, distance, stable, novel, unique, eligible))
         return self.queries[-1]
 
@@ -152,16 +164,17 @@ class Episode:
             elements=self.known.system,
             known=self.known.entries,
             queries=tuple(self.queries),
-            hull=self.tally.hull,
+            hull=self.counter.hull,
             budget_left=self.budget_left,
             rng=np.random.default_rng(self.seed_sequence(self.step)),
             tolerance=self.rules.tolerance,
             max_atoms=self.rules.max_atoms,
             protocol=self.rules.protocol,
-            discoveries=self.tally.discoveries,
+            discoveries=self.counter.discoveries,
             memory=self._memory,
-            pending=tuple(crystal for crystal, _ in self._held if crystal),
+            pending=tuple(crystal for crystal, _ in self._pending if crystal),
             round_left=self.round_left,
             step=self.step,
             objectives=dict(self._targets),
+            journal=self._journal,
         )

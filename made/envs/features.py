@@ -12,17 +12,13 @@ import numpy as np
 from ase.data import atomic_numbers, covalent_radii
 from numba import njit
 
-from made.crystals import elements, geometry
-from made.crystals.crystal import Crystal
-from made.crystals.library import Listing
-from made.crystals.systems import System
+from made.crystals import Crystal, System, dense_volume, elements, geometry
 from made.envs.state import Query
 from made.hull import Hull
 from made.hull.simplex import lower_planes, supporting_planes
-from made.known.known_set import KnownEntry, implausibility, strict_known_set
-from made.oracles import Oracle
-from made.oracles.cache import evaluate_all
-from made.oracles.volumes import dense_volume
+from made.io import Listing
+from made.known import KnownEntry, implausibility, strict_known_set
+from made.oracles import Oracle, evaluate_all
 
 EPISODE_COLUMNS = ("budget left", "discovery rate", "failure rate", "tolerance", "hull depth")
 FORMULA_COLUMNS = (
@@ -31,8 +27,11 @@ FORMULA_COLUMNS = (
     *("electronegativity", "radius", "group", "electronegativity spread", "radius spread", "group spread"),
 )
 CANDIDATE_COLUMNS = ("volume", "tightest contact", "surrogate formation", "surrogate distance", "surrogate margin")
-ALLOWED, _HEIGHT, _HISTORY, _FIXED = 0, 1, 2, 7
-DEFAULT_SURROGATE = {"type": "sevennet-0", "max_steps": 0}  # one force call: a live step appraises many candidates
+ALLOWED = 0
+_HULL_ENERGY = 1
+_HISTORY = 2
+_FIXED = 7
+DEFAULT_SURROGATE = {"type": "sevennet-0", "max_steps": 0}  # one force call: a live step evaluates many candidates
 NEARBY = 0.15  # in atomic fractions
 MISS_SCALE = 0.2  # eV/atom
 
@@ -41,8 +40,11 @@ class History:
     """An episode's queries as arrays."""
 
     def __init__(self, system: System, budget: int) -> None:
-        self.system, self.length, self.failures = system, 0, 0
-        self.counts, self.outcomes = np.zeros((budget, len(system))), np.zeros((budget, 2))
+        self.system = system
+        self.length = 0
+        self.failures = 0
+        self.counts = np.zeros((budget, len(system)))
+        self.outcomes = np.zeros((budget, 2))
 
     def catch_up(self, queries: Sequence[Query]) -> "History":
         for step in range(self.length, len(queries)):
@@ -56,40 +58,49 @@ class History:
         return self
 
     def episode_row(self, hull: Hull, discoveries: int, tolerance: float) -> np.ndarray:
-        spent, depth = max(self.length, 1), _depth(*hull.vertices)
+        spent = max(self.length, 1)
+        depth = _depth(*hull.vertices)
         row = (1 - self.length / len(self.counts), discoveries / spent, self.failures / spent)
         return np.array([*row, math.tanh(tolerance / MISS_SCALE), math.tanh(depth)], np.float32)
 
 
-class Table:
+class FeatureTable:
     """Rows for some formulas or candidates, brought up to date a query at a time."""
 
     def __init__(self, rows: np.ndarray, counts: np.ndarray) -> None:
-        self.rows, self._counts = rows, counts
-        self._fractions, self._sums = counts / counts.sum(axis=1, keepdims=True), np.zeros((len(rows), 5))
-        self._planes, self._queries_seen, self._entries_seen = np.empty(0), 0, 0
+        self.rows = rows
+        self._counts = counts
+        self._fractions = counts / counts.sum(axis=1, keepdims=True)
+        self._sums = np.zeros((len(rows), 5))
+        self._planes = np.empty(0)
+        self._queries_seen = 0
+        self._entries_seen = 0
 
-    def copy(self) -> "Table":
-        twin = copy.copy(self)
-        twin.rows, twin._sums, twin._planes = self.rows.copy(), self._sums.copy(), self._planes.copy()
-        return twin
+    def copy(self) -> "FeatureTable":
+        copied = copy.copy(self)
+        copied.rows = self.rows.copy()
+        copied._sums = self._sums.copy()
+        copied._planes = self._planes.copy()
+        return copied
 
     def catch_up(self, history: History, hull: Hull) -> np.ndarray:
         new = slice(self._queries_seen, history.length)
         _add_history(self.rows, self._sums, self._counts, self._fractions, history.counts[new], history.outcomes[new])
         if len(hull) > self._entries_seen + 1:
             self._planes = supporting_planes(*hull.vertices, self._fractions)
-            _set_heights(self.rows, self._fractions, self._planes, hull.vertices[1])
+            _set_hull_energies(self.rows, self._fractions, self._planes, hull.vertices[1])
         elif len(hull) > self._entries_seen and not hull.distances[-1]:
             lower_planes(self._planes, self._fractions, hull.fractions[-1], hull.energies[-1], *hull.vertices)
-            _set_heights(self.rows, self._fractions, self._planes, hull.vertices[1])
-        self._queries_seen, self._entries_seen = history.length, len(hull)
+            _set_hull_energies(self.rows, self._fractions, self._planes, hull.vertices[1])
+        self._queries_seen = history.length
+        self._entries_seen = len(hull)
         return self.rows
 
 
 def formula_rows(system: System, counts: np.ndarray, known_fractions: np.ndarray) -> np.ndarray:
     """With the columns that do not change during an episode filled in."""
-    numbers, fractions = [atomic_numbers[symbol] for symbol in system], counts / counts.sum(axis=1, keepdims=True)
+    numbers = [atomic_numbers[symbol] for symbol in system]
+    fractions = counts / counts.sum(axis=1, keepdims=True)
     properties = np.column_stack(
         [
             elements.electronegativities()[numbers] - 1.7,
@@ -107,21 +118,23 @@ def formula_rows(system: System, counts: np.ndarray, known_fractions: np.ndarray
     return rows
 
 
-class Appraiser:
+class CandidateFeatures:
     """Rows for candidates, from their geometry and a surrogate, against the surrogate's own hull of the known set."""
 
     def __init__(self, system: System, known: Sequence[KnownEntry], surrogate: Oracle, tolerance: float) -> None:
-        self._system, self._surrogate, self._tolerance = system, surrogate, tolerance
+        self._system = system
+        self._surrogate = surrogate
+        self._tolerance = tolerance
         self._own_columns: dict[Crystal, list[float]] = {}
         listings = [Listing(entry.label, entry.crystal) for entry in known]
-        description = f"Pricing the known phases with {surrogate.name}"
+        description = f"Evaluating the known phases with {surrogate.name}"
         self._hull = strict_known_set(system, listings, lambda each: evaluate_all(surrogate, each, description)).hull
 
     def rows(self, crystals: Sequence[Crystal]) -> tuple[np.ndarray, np.ndarray]:
-        """And the crystals' counts, which a Table needs."""
+        """And the crystals' counts, which a FeatureTable needs."""
         counts = np.array([crystal.counts(self._system) for crystal in crystals], float)
         new = [crystal for crystal in dict.fromkeys(crystals) if crystal not in self._own_columns]
-        estimates = evaluate_all(self._surrogate, new, f"Pricing with {self._surrogate.name}")
+        estimates = evaluate_all(self._surrogate, new, f"Evaluating with {self._surrogate.name}")
         self._own_columns |= {c: self._row(c, each.energy_per_atom) for c, each in zip(new, estimates, strict=True)}
         own = [self._own_columns[crystal] for crystal in crystals]
         return np.hstack(
@@ -170,12 +183,14 @@ def _add_history(
 
 
 @njit(cache=True)
-def _set_heights(rows: np.ndarray, fractions: np.ndarray, planes: np.ndarray, corner_energies: np.ndarray) -> None:
+def _set_hull_energies(
+    rows: np.ndarray, fractions: np.ndarray, planes: np.ndarray, corner_energies: np.ndarray
+) -> None:
     for row in range(len(rows)):
         formation = 0.0
         for k in range(fractions.shape[1]):
             formation += fractions[row, k] * (planes[row, k] - corner_energies[k])
-        rows[row, _HEIGHT] = formation / (0.5 + abs(formation))
+        rows[row, _HULL_ENERGY] = formation / (0.5 + abs(formation))
 
 
 @njit(cache=True)

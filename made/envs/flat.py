@@ -8,7 +8,17 @@ from gymnasium import spaces
 
 
 class FlatDiscovery(gymnasium.Wrapper[np.ndarray, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
-    """An action runs from -1 to 1: each slot's species, in equal bins; then the fractions; then the lattice."""
+    """`made/Discovery-v0` with one Box for actions and one for observations, for libraries that need that.
+
+    An action runs from -1 to 1: each slot's species, in equal bins; then the fractions; then the lattice.
+
+    Args:
+        env: A `made/Discovery-v0` environment.
+
+    Examples:
+        >>> made.envs.FlatDiscovery(env).action_space.shape
+        (86,)
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)
@@ -29,7 +39,8 @@ class FlatDiscovery(gymnasium.Wrapper[np.ndarray, Any, Any, Any], gymnasium.util
 
     def _structured(self, action: np.ndarray) -> Any:
         """Values out of range are clipped. The wrong shape, or NaN, becomes an invalid query."""
-        shares, slots = (np.asarray(action, float).clip(-1, 1) + 1) / 2, len(self._choices)
+        shares = (np.asarray(action, float).clip(-1, 1) + 1) / 2
+        slots = len(self._choices)
         if shares.shape != self.action_space.shape or np.isnan(shares).any():
             return {}
         species = np.minimum(shares[:slots] * self._choices, self._choices - 1).astype(int)

@@ -1,22 +1,24 @@
 """Whether a query is novel (not a known material) and unique (not an earlier result), under each protocol."""
 
-from made.crystals.crystal import Crystal
-from made.crystals.identity import Catalogue, Matcher
-from made.known.known_set import KnownSet
-from made.oracles.evaluation import Evaluation, Status
+from made.crystals import Crystal
+from made.crystals.matching import Catalogue, Matcher
+from made.known import KnownSet
+from made.oracles import Evaluation, Status
 
 
 class StrictNovelty:
     """Judged on the relaxed structure, against all earlier results. A cell too odd to compare is not new."""
 
     def __init__(self, known: KnownSet, matcher: Matcher) -> None:
-        self._known, self._earlier = Catalogue(known.geometries, matcher=matcher), Catalogue(matcher=matcher)
+        self._known = Catalogue(known.geometries, matcher=matcher)
+        self._earlier = Catalogue(matcher=matcher)
 
     def judge(self, submitted: Crystal, evaluation: Evaluation) -> tuple[bool, bool, bool]:
         """Novel, unique, and eligible to be a discovery."""
         relaxed = evaluation.crystal
         assert relaxed is not None
-        novel, unique = relaxed not in self._known, relaxed not in self._earlier
+        novel = relaxed not in self._known
+        unique = relaxed not in self._earlier
         return novel, unique, novel and unique and evaluation.status == Status.OK and len(relaxed.amounts) > 1
 
     def remember(self, submitted: Crystal, evaluation: Evaluation, novel: bool, unique: bool) -> None:

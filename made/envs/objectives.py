@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from made import plugins
+from made._utils import Settings, plugins
 from made.errors import MadeError, unknown_name
 from made.oracles import properties
-from made.settings import Settings
 
 MAX_OBJECTIVES = 6
 

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from made.crystals.library import Listing
-from made.crystals.systems import System
+from made._utils import Settings
+from made.crystals import System
 from made.envs.objectives import Objective, parse_objectives
-from made.known.known_set import KnownSet, Relax, paper_known_set, strict_known_set
-from made.settings import Settings
+from made.io import Listing
+from made.known import KnownSet, Relax, paper_known_set, strict_known_set
 
 
 class CoreRules(Settings):

@@ -8,27 +8,45 @@ from typing import Any
 import numpy as np
 from pymatgen.core import Structure
 
-from made.crystals.crystal import Crystal
-from made.crystals.systems import System
+from made.crystals import Crystal, System
 from made.envs.objectives import Target
 from made.hull import Hull
-from made.known.known_set import KnownEntry
-from made.oracles.evaluation import Evaluation, Status
+from made.known import KnownEntry
+from made.llm import Journal
+from made.oracles import Evaluation, Status
 
 
 @dataclass(frozen=True)
 class Query:
-    """One spent query, with its verdict on the hull of its own step. Energies are in eV per atom."""
+    """One spent query, with its verdict on the hull of its own step.
 
-    step: int  # from 1
-    submitted: Crystal | None  # None if the proposal was not a crystal at all
+    Attributes:
+        step: Its number, from 1.
+        submitted: The proposal, or None if that was not a crystal at all.
+        evaluation: The oracle's answer.
+        formation_energy_per_atom: In eV/atom; None if the query failed.
+        e_above_hull: In eV/atom; None if the query failed.
+        stable: Whether it is within the tolerance of the hull.
+        novel: Whether it matches no known crystal.
+        unique: Whether it matches no earlier result.
+        eligible: Whether it is a discovery for as long as it is stable.
+
+    Examples:
+        >>> _ = env.step(bulk("NiAl", "cesiumchloride", a=2.9))
+        >>> query = env.unwrapped.state.queries[-1]
+        >>> query.step, query.formula, query.novel
+        (1, 'AlNi', True)
+    """
+
+    step: int
+    submitted: Crystal | None
     evaluation: Evaluation
     formation_energy_per_atom: float | None = None
     e_above_hull: float | None = None
     stable: bool = False
     novel: bool = False
     unique: bool = False
-    eligible: bool = False  # a discovery for as long as it is stable
+    eligible: bool = False
 
     @property
     def discovery(self) -> bool:
@@ -86,24 +104,50 @@ class Query:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class State:
-    """The episode before one query. `hull` holds `known`, then each query that has an energy, in order."""
+    """What a policy sees of an episode before one query.
+
+    Attributes:
+        elements: The system's symbols, in alphabetical order.
+        known: The known crystals, each with `structure`, `crystal`, `label` and `energy_per_atom` (eV/atom).
+        queries: The queries that have been answered.
+        hull: The convex hull of `known`, and then of each query that has an energy.
+        budget_left: Queries still to spend. Pending proposals are already paid for.
+        rng: This step's own random stream. Draw from it, and the episode repeats exactly.
+        tolerance: The energy above the hull that still counts as stable, in eV/atom.
+        max_atoms: The most atoms in a submitted cell.
+        protocol: `strict` or `paper`.
+        discoveries: How many there are on the present hull.
+        memory: The policy's own dict, empty at the start of each episode.
+        notes: The policy's own counts, which are kept in this step's record.
+        pending: This round's earlier proposals, which have no answer yet.
+        round_left: Proposals until the answers come, this one included.
+        step: The number of the query to propose, from 1.
+        objectives: Each property target by name, with `min`, `max` and `is_met(value)`.
+        journal: Where the built-in language-model components keep their exchanges.
+
+    Examples:
+        >>> state = env.unwrapped.state
+        >>> state.elements, state.step, state.budget_left
+        (('Al', 'Ni'), 1, 50)
+    """
 
     elements: System
     known: tuple[KnownEntry, ...]
     queries: tuple[Query, ...]
     hull: Hull
-    budget_left: int  # pending proposals are already paid for
-    rng: np.random.Generator  # this step's own stream: draw from it, and the episode repeats exactly
-    tolerance: float  # eV/atom
+    budget_left: int
+    rng: np.random.Generator
+    tolerance: float
     max_atoms: int
     protocol: str
     discoveries: int
-    memory: dict[Any, Any]  # the policy's own, empty at the start of each episode
-    notes: Counter[str] = field(default_factory=Counter)  # the policy's to count in; kept with this step's record
-    pending: tuple[Crystal, ...] = ()  # this round's earlier proposals, which have no answer yet
-    round_left: int = 1  # proposals until the answers come, this one included
-    step: int = 1  # of the query that is to be proposed
+    memory: dict[Any, Any]
+    notes: Counter[str] = field(default_factory=Counter)
+    pending: tuple[Crystal, ...] = ()
+    round_left: int = 1
+    step: int = 1
     objectives: Mapping[str, Target] = field(default_factory=dict)
+    journal: Journal = field(default_factory=Journal)
 
     def __repr__(self) -> str:
         return f"<State of {'-'.join(self.elements)}: {len(self.queries)} queries spent, {self.budget_left} left>"

@@ -10,25 +10,47 @@ import numpy as np
 from numba import njit
 from pymatgen.core import Composition
 
-from made.crystals.crystal import Crystal, read_only
+from made.crystals import Crystal, read_only
 from made.errors import MadeError
-from made.hull.simplex import corners, heights_above, lower_planes, supporting_planes
+from made.hull.simplex import corners, distances_above, lower_planes, supporting_planes
 
 STABILITY_SLACK = 1e-8  # eV/atom: rounding must not decide whether an entry at the threshold counts
 _FINITE_ONLY = "A hull takes finite energies only."
 
 
 def is_stable(e_above_hull: Any, tolerance: float) -> Any:
-    """The one comparison behind rewards and metrics, for a number or an array."""
+    """Decide stability, in the one way that rewards and metrics share.
+
+    Args:
+        e_above_hull: A number or an array, in eV/atom.
+        tolerance: The most that counts as stable, in eV/atom. There is 1e-8 of slack for rounding.
+
+    Returns:
+        A bool, or an array of them.
+
+    Examples:
+        >>> made.hull.is_stable(0.1 + 1e-12, tolerance=0.1)
+        True
+    """
     return e_above_hull <= tolerance + STABILITY_SLACK
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hull:
-    """Entries keep the order they were added in.
+    """The lower convex hull of energy against composition. It cannot be altered: `with_entry` gives a new one.
 
-    A *composition* is a formula ('Mg2Sn'), a mapping, a Structure, or amounts in the order of `elements`.
-    A 2-D array of amounts gives an array of answers.
+    A *composition* is a formula (`Mg2Sn`), a mapping, a Structure, or amounts in the order of `elements`. A 2-D array
+    of amounts gives an array of answers. All energies are in eV/atom, on one potential's scale.
+
+    Attributes:
+        elements: The symbols.
+        fractions: Each entry's atomic fractions, in the order that the entries were added.
+        energies: Each entry's energy.
+
+    Examples:
+        >>> hull = made.hull.Hull.of(["Al", "Ni"], ["Al", "Ni", "AlNi"], [-3.0, -5.0, -4.5])
+        >>> float(hull.energy_at("AlNi3")), float(hull.formation_energy("AlNi", -4.5))
+        (-4.75, -0.5)
     """
 
     elements: tuple[str, ...]
@@ -42,6 +64,7 @@ class Hull:
 
     @classmethod
     def of(cls, elements: Sequence[str], compositions: Sequence[object], energies: Sequence[float]) -> "Hull":
+        """The hull of these entries, which must include every pure element."""
         elements = tuple(elements)
         fractions = np.array([_fractions(each, elements) for each in compositions]).reshape(-1, len(elements))
         if missing := [symbol for symbol, column in zip(elements, fractions.T, strict=True) if not (column == 1).any()]:
@@ -54,7 +77,8 @@ class Hull:
         """A new hull. Only entries whose facet the newcomer lies below are solved again."""
         if not math.isfinite(energy_per_atom):
             raise MadeError(_FINITE_ONLY)
-        added, energy = _fractions(composition, self.elements), float(energy_per_atom)
+        added = _fractions(composition, self.elements)
+        energy = float(energy_per_atom)
         hull = Hull(self.elements, *_grown(self.fractions, self.energies, self._planes, self.distances, added, energy))
         if hull.distances[-1] > STABILITY_SLACK:  # as for most entries: the hull itself has not moved
             vars(hull)["vertices"] = self.vertices
@@ -63,10 +87,11 @@ class Hull:
     @cached_property
     def distances(self) -> np.ndarray:
         """Each entry's energy above the hull."""
-        return read_only(heights_above(self.fractions, self.energies, self._planes))
+        return read_only(distances_above(self.fractions, self.energies, self._planes))
 
     @property
     def on_hull(self) -> np.ndarray:
+        """Whether each entry is on the hull."""
         return is_stable(self.distances, 0.0)
 
     def energy_at(self, composition: object) -> Any:
@@ -80,6 +105,7 @@ class Hull:
         return energy_per_atom - self.energy_at(composition)
 
     def formation_energy(self, composition: object, energy_per_atom: Any) -> Any:
+        """The energy relative to the lowest entry of each pure element."""
         return energy_per_atom - _fractions(composition, self.elements) @ self.vertices[1][: len(self.elements)]
 
     @cached_property
@@ -107,7 +133,8 @@ def _grown(
     added: np.ndarray,
     energy: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    fractions, energies = np.append(fractions, added).reshape(-1, len(added)), np.append(energies, energy)
+    fractions = np.append(fractions, added).reshape(-1, len(added))
+    energies = np.append(energies, energy)
     planes = np.append(planes, np.full(len(added), np.nan)).reshape(-1, len(added))
     low = np.append(distances <= STABILITY_SLACK, True)  # an entry that is above the hull can never return to it
     lower_planes(planes, fractions, added, energy, *corners(fractions, energies, low))

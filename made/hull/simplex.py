@@ -1,6 +1,6 @@
-"""The hull's height at a composition, as a small linear programme.
+"""The hull's energy at a composition, as a small linear programme.
 
-The height is the cheapest mixture of entries with that composition. The pure elements are always such a
+It is the energy of the lowest mixture of entries with that composition. The pure elements are always such a
 mixture, so the simplex method can start from them. Unlike a triangulation it needs no special case for flat
 or tied hulls, and its cost barely grows with the number of elements.
 """
@@ -22,13 +22,18 @@ def supporting_planes(fractions: np.ndarray, energies: np.ndarray, targets: np.n
     """
     size = fractions.shape[1]
     planes = np.empty((len(targets), size))
-    inverse, amounts, direction = np.empty((size, size)), np.empty(size), np.empty(size)
+    inverse = np.empty((size, size))
+    amounts = np.empty(size)
+    direction = np.empty(size)
     basis = np.empty(size, np.int64)
     for target in range(len(targets)):
         plane = planes[target]
         inverse.fill(0)
         for k in range(size):
-            basis[k], inverse[k, k], amounts[k], plane[k] = k, 1, targets[target, k], energies[k]
+            basis[k] = k
+            inverse[k, k] = 1
+            amounts[k] = targets[target, k]
+            plane[k] = energies[k]
         for pivot in range(MAX_PIVOTS):
             entering, depth = _entry_below(plane, fractions, energies, pivot < GREEDY_PIVOTS)
             if entering < 0:
@@ -51,27 +56,29 @@ def supporting_planes(fractions: np.ndarray, energies: np.ndarray, targets: np.n
 def corners(fractions: np.ndarray, energies: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The `low` entries, after each pure element at its lowest energy, as `supporting_planes` takes them."""
     size = fractions.shape[1]
-    kept, kept_energies = np.zeros((size + low.sum(), size)), np.full(size + low.sum(), np.inf)
+    kept = np.zeros((size + low.sum(), size))
+    kept_energies = np.full(size + low.sum(), np.inf)
     row = size
     for entry in np.flatnonzero(low):
         kept_energies[row] = energies[entry]
         for k in range(size):
             kept[row, k] = fractions[entry, k]
             if fractions[entry, k] == 1:
-                kept[k, k], kept_energies[k] = 1, min(kept_energies[k], energies[entry])
+                kept[k, k] = 1
+                kept_energies[k] = min(kept_energies[k], energies[entry])
         row += 1
     return kept, kept_energies
 
 
 @njit(cache=True)
-def heights_above(fractions: np.ndarray, energies: np.ndarray, planes: np.ndarray) -> np.ndarray:
-    heights = energies.copy()
+def distances_above(fractions: np.ndarray, energies: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    distances = energies.copy()
     for entry in range(len(energies)):
         below = 0.0
         for k in range(fractions.shape[1]):
             below += planes[entry, k] * fractions[entry, k]
-        heights[entry] = heights[entry] - below if heights[entry] - below > 10 * ENERGY_NOISE else 0.0
-    return heights
+        distances[entry] = distances[entry] - below if distances[entry] - below > 10 * ENERGY_NOISE else 0.0
+    return distances
 
 
 @njit(cache=True)
@@ -81,22 +88,24 @@ def lower_planes(
     """Solve again, in place, those targets whose facet a new entry lies below."""
     stale = np.zeros(len(planes), np.bool_)
     for target in range(len(planes)):
-        height = 0.0
+        hull_energy = 0.0
         for k in range(len(added)):
-            height += planes[target, k] * added[k]
-        stale[target] = not height <= energy + ENERGY_NOISE
+            hull_energy += planes[target, k] * added[k]
+        stale[target] = not hull_energy <= energy + ENERGY_NOISE
     planes[stale] = supporting_planes(low, low_energies, targets[stale])
 
 
 @njit(cache=True)
 def _entry_below(plane: np.ndarray, fractions: np.ndarray, energies: np.ndarray, deepest: bool) -> tuple[int, float]:
-    found, found_depth = -1, ENERGY_NOISE
+    found = -1
+    found_depth = ENERGY_NOISE
     for entry in range(len(energies)):
         depth = -energies[entry]
         for k in range(len(plane)):
             depth += plane[k] * fractions[entry, k]
         if depth > found_depth:
-            found, found_depth = entry, depth
+            found = entry
+            found_depth = depth
             if not deepest:
                 break
     return found, found_depth
@@ -104,12 +113,14 @@ def _entry_below(plane: np.ndarray, fractions: np.ndarray, energies: np.ndarray,
 
 @njit(cache=True)
 def _first_used_up(amounts: np.ndarray, direction: np.ndarray, basis: np.ndarray) -> int:
-    found, found_ratio = 0, np.inf
+    found = 0
+    found_ratio = np.inf
     for row in range(len(amounts)):
         if direction[row] > PIVOT_NOISE:
             ratio = max(amounts[row], 0.0) / direction[row]
             if ratio < found_ratio - 1e-13 or (ratio < found_ratio + 1e-13 and basis[row] < basis[found]):
-                found, found_ratio = row, ratio
+                found = row
+                found_ratio = ratio
     return found
 
 

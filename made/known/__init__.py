@@ -1,1 +1,11 @@
 """Known materials: what a policy starts from, and cannot be credited with discovering."""
+
+from made.known.known_set import (
+    KnownEntry,
+    KnownSet,
+    Relax,
+    fingerprint,
+    implausibility,
+    paper_known_set,
+    strict_known_set,
+)

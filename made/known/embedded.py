@@ -3,9 +3,8 @@
 import functools
 import itertools
 
-from made.crystals.library import Listing
-from made.crystals.prototypes import Prototype, aflow_prototypes, reference_element
-from made.crystals.systems import System
+from made.crystals import Prototype, System, aflow_prototypes, reference_element
+from made.io import Listing
 
 # By Strukturbericht designation: fcc, bcc, hcp and double hcp.
 ELEMENT_TYPES = ("A1", "A2", "A3", "A3'")

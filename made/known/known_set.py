@@ -1,36 +1,25 @@
-"""The known set of an episode: a source's structures, priced by the oracle under a protocol."""
+"""The known set of an episode: a source's structures, evaluated by the oracle under a protocol."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from pymatgen.core import Structure
 
-from made.crystals.crystal import Crystal
-from made.crystals.library import Listing
-from made.crystals.systems import System, system_name
-from made.crystals.validity import is_smact_valid
+from made._utils import digest
+from made.crystals import Crystal, System, is_smact_valid, system_name
 from made.errors import MadeError
 from made.hull import Hull, is_stable
-from made.storage import digest
+from made.io import Listing
+from made.oracles import Evaluation
 
 # No real compound comes near these (fluorides reach -4.5 eV/atom), so an energy beyond them is a model's fault.
-MIN_FORMATION_ENERGY, MAX_FORMATION_ENERGY = -6.0, 100.0  # eV/atom
+MIN_FORMATION_ENERGY = -6.0  # eV/atom
+MAX_FORMATION_ENERGY = 100.0  # eV/atom
 
 
-class Priced(Protocol):
-    """An oracle's answer, as far as a known set needs it."""
-
-    @property
-    def crystal(self) -> Crystal | None: ...
-    @property
-    def energy_per_atom(self) -> float | None: ...
-    @property
-    def reason(self) -> str: ...
-
-
-Relax = Callable[[list[Crystal]], Sequence[Priced]]
+Relax = Callable[[list[Crystal]], Sequence[Evaluation]]
 
 
 @dataclass(frozen=True)
@@ -46,7 +35,7 @@ class KnownEntry:
 
 
 @dataclass(frozen=True)
-class Unpriced:
+class FailedEntry:
     """A known structure that the oracle failed on. It is off the hull, but still not a discovery."""
 
     label: str
@@ -58,7 +47,7 @@ class Unpriced:
 class KnownSet:
     system: System
     entries: tuple[KnownEntry, ...]
-    unpriced: tuple[Unpriced, ...] = ()
+    failed: tuple[FailedEntry, ...] = ()
 
     @cached_property
     def hull(self) -> Hull:
@@ -67,14 +56,14 @@ class KnownSet:
     @cached_property
     def geometries(self) -> tuple[Crystal, ...]:
         """Everything that a proposal must differ from to be novel."""
-        priced = (crystal for entry in self.entries for crystal in (entry.crystal, entry.given))
-        return tuple(dict.fromkeys([*priced, *(entry.given for entry in self.unpriced)]))
+        evaluated = (crystal for entry in self.entries for crystal in (entry.crystal, entry.given))
+        return tuple(dict.fromkeys([*evaluated, *(entry.given for entry in self.failed)]))
 
     def to_json(self) -> dict[str, Any]:
         def plain(entry: object) -> dict[str, Any]:
             return {key: item.to_json() if isinstance(item, Crystal) else item for key, item in vars(entry).items()}
 
-        return {"entries": list(map(plain, self.entries)), "unpriced": list(map(plain, self.unpriced))}
+        return {"entries": list(map(plain, self.entries)), "unpriced": list(map(plain, self.failed))}
 
     @classmethod
     def from_json(cls, system: System, data: Mapping[str, Any]) -> "KnownSet":
@@ -82,7 +71,7 @@ class KnownSet:
             return {key: Crystal.from_json(item) if isinstance(item, dict) else item for key, item in entry.items()}
 
         entries = tuple(KnownEntry(**fields(entry)) for entry in data["entries"])
-        return cls(system, entries, tuple(Unpriced(**fields(entry)) for entry in data["unpriced"]))
+        return cls(system, entries, tuple(FailedEntry(**fields(entry)) for entry in data["unpriced"]))
 
 
 def fingerprint(listings: Sequence[Listing]) -> str:
@@ -93,28 +82,28 @@ def fingerprint(listings: Sequence[Listing]) -> str:
 
 def strict_known_set(system: System, listings: Sequence[Listing], relax: Relax) -> KnownSet:
     """Every structure, relaxed."""
-    entries, unpriced = [], []
+    entries = []
+    failed = []
     for (label, given, _), answer in zip(listings, relax([listing.crystal for listing in listings]), strict=True):
         if answer.crystal is None or answer.energy_per_atom is None:
-            unpriced.append(Unpriced(label, given, answer.reason))
+            failed.append(FailedEntry(label, given, answer.reason))
         else:
             entries.append(KnownEntry(label, given, answer.crystal, answer.energy_per_atom))
     for symbol in system:
         if not any(entry.crystal.reduced_formula == symbol for entry in entries):
-            reason = next(
-                (entry.reason for entry in unpriced if entry.given.reduced_formula == symbol), "none is given"
-            )
+            reason = next((entry.reason for entry in failed if entry.given.reduced_formula == symbol), "none is given")
             raise MadeError(
-                f"The oracle could not price pure {symbol} ({reason}), which the hull of {system_name(system)} needs. "
-                "Check the oracle, or choose another known set."
+                f"The oracle could not evaluate pure {symbol} ({reason}), which the hull of "
+                f"{system_name(system)} needs. Check the oracle, or choose another known set."
             )
-    hull, plausible = _hull(system, entries), []
+    hull = _hull(system, entries)
+    plausible = []
     for entry, formation in zip(entries, hull.formation_energy(hull.fractions, hull.energies), strict=True):
         if problem := implausibility(formation):
-            unpriced.append(Unpriced(entry.label, entry.given, problem))
+            failed.append(FailedEntry(entry.label, entry.given, problem))
         else:
             plausible.append(entry)
-    return KnownSet(system, tuple(plausible), tuple(unpriced))
+    return KnownSet(system, tuple(plausible), tuple(failed))
 
 
 def paper_known_set(
@@ -122,11 +111,11 @@ def paper_known_set(
 ) -> KnownSet:
     """The published selection: small, SMACT-valid entries near the source's own hull, in their given geometry.
 
-    A source without energies of its own is priced by the oracle first.
+    A source without energies of its own is evaluated by the oracle first.
     """
     if any(listing.source_energy_per_atom is None for listing in listings):
-        priced = strict_known_set(system, listings, relax).entries
-        source = [KnownEntry(entry.label, entry.given, entry.given, entry.energy_per_atom) for entry in priced]
+        evaluated = strict_known_set(system, listings, relax).entries
+        source = [KnownEntry(entry.label, entry.given, entry.given, entry.energy_per_atom) for entry in evaluated]
     else:
         source = [KnownEntry(label, given, given, float(energy or 0)) for label, given, energy in listings]
 
@@ -147,7 +136,7 @@ def paper_known_set(
     for symbol, ground_state in zip(system, ground_states, strict=True):
         energies |= dict.fromkeys((entry.given for entry in pure[symbol]), energies[ground_state.given])
     entries = (KnownEntry(e.label, e.given, e.given, energies[e.given]) for e in kept if e.given in energies)
-    return KnownSet(system, tuple(entries), relaxed.unpriced)
+    return KnownSet(system, tuple(entries), relaxed.failed)
 
 
 def implausibility(formation_energy_per_atom: float) -> str:

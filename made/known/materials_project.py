@@ -7,23 +7,22 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from made import optional
-from made.crystals.crystal import Crystal
-from made.crystals.library import Library, Listing
-from made.crystals.systems import System, system_name
-from made.downloads import Transient, is_reachable, with_retries
+from made._utils import notice, optional
+from made._utils.downloads import Transient, is_reachable, with_retries
+from made.crystals import Crystal, System, system_name
 from made.errors import MadeError, describe
-from made.progress import notice
+from made.io import Library, Listing
 
 THERMO_TYPE = "GGA_GGA+U"  # the paper's. mp-api's own default has changed between releases.
-KEY_LENGTH, MAX_ELEMENTS = 32, 9
+KEY_LENGTH = 32
+MAX_ELEMENTS = 9
 GET_A_KEY = "Get a free one at https://materialsproject.org/api and export it as MP_API_KEY"
 WITHOUT_KEY = "or use known=mp-snapshot, which needs none."
 
 T = TypeVar("T")
 
 
-def obstacles(systems: Sequence[System]) -> list[str]:
+def missing_requirements(systems: Sequence[System]) -> list[str]:
     problems = optional.missing("mp", "known=mp")
     if not _key():
         problems.append(f"known=mp needs a Materials Project key. {GET_A_KEY}, {WITHOUT_KEY}")

@@ -13,32 +13,32 @@ import ijson
 import numpy as np
 from ase.data import atomic_numbers
 
-from made.crystals.crystal import Crystal
-from made.crystals.library import Library, Listing
-from made.crystals.systems import System
-from made.downloads import Download
-from made.progress import progress
+from made._utils import progress
+from made._utils.downloads import Download
+from made.crystals import Crystal, System
+from made.io import Library, Listing
 
+MD5 = "76fc748db6b175bb80de4c276d27c235"
 SNAPSHOT = Download(
     "The Materials Project snapshot",
     "2023-02-07-mp-computed-structure-entries.json.gz",
     "https://ndownloader.figshare.com/files/40344436",
-    md5="76fc748db6b175bb80de4c276d27c235",
+    f"md5:{MD5}",
 )
 ENTRIES = 154_719
 
 
-def obstacles(systems: Sequence[System]) -> list[str]:
-    return [] if Library.is_cached(SNAPSHOT.md5) else SNAPSHOT.obstacles()
+def missing_requirements(systems: Sequence[System]) -> list[str]:
+    return [] if Library.is_cached(MD5) else SNAPSHOT.missing_requirements()
 
 
 def find(system: System) -> tuple[list[Listing], dict[str, Any]]:
-    return _library(SNAPSHOT, SNAPSHOT.path).within(system), {"database_version": "2023-02-07", "md5": SNAPSHOT.md5}
+    return _library(SNAPSHOT, SNAPSHOT.path).within(system), {"database_version": "2023-02-07", "md5": MD5}
 
 
 @functools.lru_cache(maxsize=1)
 def _library(snapshot: Download, cached_at: Path) -> Library:
-    return Library.cached(snapshot.md5, lambda: Library.of(_listings(snapshot.fetch())))
+    return Library.cached(MD5, lambda: Library.of(_listings(snapshot.fetch())))
 
 
 def _listings(path: Path) -> Iterator[Listing]:

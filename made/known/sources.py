@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from made.crystals.library import Listing, open_library
-from made.crystals.systems import System, system_name
+from made._utils.optional import raise_if_any
+from made.crystals import System, system_name
 from made.errors import MadeError, unknown_name
+from made.io import Listing, open_library
 from made.known import embedded
-from made.optional import raise_if_any
 
 NAMED_SOURCES = {
     "prototypes": "Elements and common binary structure types, built in. The default.",
@@ -21,7 +21,7 @@ NAMED_SOURCES = {
 KnownSpec = str | Path | Sequence[str | Path]
 
 
-class Found(NamedTuple):
+class KnownStructures(NamedTuple):
     listings: list[Listing]
     provenance: list[dict[str, Any]]  # one for each source, for the record
 
@@ -35,17 +35,17 @@ def check(known: KnownSpec, systems: Sequence[System]) -> list[str]:
     problems = []
     for source in as_list(known):
         if source in {"mp", "mp-snapshot"}:
-            problems += _remote(source).obstacles(systems)
+            problems += _remote(source).missing_requirements(systems)
         elif source not in NAMED_SOURCES and not Path(source).expanduser().exists():
             remedy = "If it is a structure file or folder, that path does not exist."
             problems.append(str(unknown_name("known set", source, NAMED_SOURCES, remedy)))
     return problems
 
 
-def find(known: KnownSpec, system: System) -> Found:
+def find(known: KnownSpec, system: System) -> KnownStructures:
     """Every structure the sources have for a system and its subsystems."""
     raise_if_any(check(known, [system]))
-    found = Found([], [])
+    found = KnownStructures([], [])
     for source in as_list(known):
         listings, details = _find_one(source, system)
         found.listings.extend(listings)

@@ -1,15 +1,14 @@
 """One question to the model: typed fields in, checked fields out, a bounded number of tries."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from made.envs.state import State
 from made.errors import MadeError, RunStopped, describe
 from made.llm.journal import Journal
 from made.llm.settings import LlmSettings
 
-FALLBACK_NOTE = "fallback: "
 MAX_COMPLAINT_CHARACTERS = 400
 
 T = TypeVar("T")
@@ -23,17 +22,18 @@ class Question:
     outputs: Mapping[str, tuple[Any, str]]  # each field's type and description
 
 
-def ask(settings: LlmSettings, state: State, question: Question, check: Callable[..., T]) -> T | None:
+def ask(
+    settings: LlmSettings, journal: Journal, step: int, notes: Counter[str], question: Question, check: Callable[..., T]
+) -> T | None:
     """What `check` makes of the output fields. It raises MadeError to ask again; None means that the tries ran out."""
     import dspy
 
     from made.llm.connection import JournalledLM, NoReply
 
     inputs = dict(question.inputs)
-    journal = state.memory.setdefault(Journal, Journal())
     adapter = dspy.JSONAdapter() if settings.format == "json" else dspy.ChatAdapter(use_json_adapter_fallback=False)
     try:
-        model = JournalledLM(settings, journal, state.step, question.component)
+        model = JournalledLM(settings, journal, step, question.component)
     except (dspy.LMError, TypeError, ValueError) as error:
         raise RunStopped(f"DSPy refuses the llm keys ({describe(error)}). Change them.") from None
     for _ in range(settings.reply_retries + 1):
@@ -47,14 +47,10 @@ def ask(settings: LlmSettings, state: State, question: Question, check: Callable
             complaint = str(error)[:MAX_COMPLAINT_CHARACTERS]
         except (dspy.AdapterParseError, NoReply, RecursionError):
             complaint = f"It must hold the fields reasoning, {', '.join(question.outputs)}, in the format asked for."
-        state.notes[f"unusable reply: {question.component}"] += 1
+        notes[f"unusable reply: {question.component}"] += 1
         last = list(inputs)[-1]  # at the very end, so that a server can reuse its work on the rest
         inputs[last] = f"{question.inputs[last]}\n\nYour last reply could not be used. {complaint}"
     return None
-
-
-def count_fallback(state: State, component: str) -> None:
-    state.notes[FALLBACK_NOTE + component] += 1
 
 
 def _signature(question: Question) -> Any:

@@ -11,13 +11,13 @@ import dspy
 from dspy import lm15
 from dspy.utils import exceptions
 
+from made._utils import digest, notice
 from made.errors import RunStopped, describe, redacted
 from made.llm.journal import Exchange, Journal
 from made.llm.settings import LlmSettings
-from made.progress import notice
-from made.storage import digest
 
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 1.0, 120.0
+FIRST_WAIT_SECONDS = 1.0
+LONGEST_WAIT_SECONDS = 120.0
 MAX_REPLY_CHARACTERS = 100_000
 CHARACTERS_PER_TOKEN = 4  # for a server that does not count
 NO_KEY = "not-needed"
@@ -34,7 +34,10 @@ class NoReply(Exception):
 class JournalledLM(dspy.LM):
     def __init__(self, settings: LlmSettings, journal: Journal, step: int, component: str) -> None:
         super().__init__(settings.route, **_arguments(settings))
-        self._settings, self._journal, self._step, self._component = settings, journal, step, component
+        self._settings = settings
+        self._journal = journal
+        self._step = step
+        self._component = component
 
     def __call__(self, request: Any, **options: Any) -> Any:
         messages = [{"role": "system", "content": request.system}] if request.system else []
@@ -58,7 +61,8 @@ class JournalledLM(dspy.LM):
 
 def _ask(settings: LlmSettings, journal: Journal, request: Any, question: Exchange) -> Exchange:
     _check_caps(settings, journal)
-    model, started = _live_model(settings.model_dump_json(), settings.key()), time.monotonic()
+    model = _live_model(settings.model_dump_json(), settings.key())
+    started = time.monotonic()
     try:
         response = _with_back_off(settings, model, request)
     except NoReply as error:

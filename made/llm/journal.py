@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from made.errors import RunStopped
 
+FALLBACK_NOTE = "fallback: "  # starts the note of a query that the model could not decide
+
 
 @dataclass(frozen=True)
 class Exchange:
@@ -29,12 +31,13 @@ class Spending(NamedTuple):
     def plus(self, exchanges: Iterable[Exchange]) -> "Spending":
         tokens, cost = self
         for exchange in exchanges:
-            tokens, cost = tokens + exchange.input_tokens + exchange.output_tokens, cost + (exchange.cost or 0)
+            tokens = tokens + exchange.input_tokens + exchange.output_tokens
+            cost = cost + (exchange.cost or 0)
         return Spending(tokens, cost)
 
 
 class Journal:
-    """It lives in `state.memory[Journal]`. A sweep puts one there that is tied to the episode's record."""
+    """Each episode has one. In a sweep it is tied to the episode's record."""
 
     def __init__(
         self,
@@ -44,8 +47,11 @@ class Journal:
         spent_by_run: Callable[[], Spending] | None = None,
         played_in: Callable[[str], Iterable[Exchange]] | None = None,
     ) -> None:
-        self._unused, self._finished_steps = _by_step(recorded), finished_steps
-        self._keep, self._spent_by_run, self._played_in = keep, spent_by_run, played_in
+        self._unused = _by_step(recorded)
+        self._finished_steps = finished_steps
+        self._keep = keep
+        self._spent_by_run = spent_by_run
+        self._played_in = played_in
         self._replays: dict[str, defaultdict[int, list[Exchange]]] = {}
         self._own = Spending()
 

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from made._utils import Settings, without_secrets
 from made.errors import MadeError, is_secret
-from made.settings import Settings, without_secrets
 
 DECIDING_KEYS = {"model", "temperature", "max_reply_tokens", "format", "options", "reply_retries"}
 KEY_VARIABLES = {  # DSPy finds the keys of other providers itself, and a missing one shows at the first request
@@ -43,10 +43,8 @@ class LlmSettings(Settings):
         if not isinstance(values, Mapping):
             raise MadeError("`llm` takes a model's name, or keys such as llm.model=openai/gpt-5.1.")
         options = values.get("options") or {}
-        address, variable = (
-            urlsplit(str(values.get("api_base") or "http://none")),
-            str(values.get("key_variable") or "A"),
-        )
+        address = urlsplit(str(values.get("api_base") or "http://none"))
+        variable = str(values.get("key_variable") or "A")
         if (
             any(is_secret(str(key)) for key in values)
             or without_secrets(options) != options

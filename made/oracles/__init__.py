@@ -1,10 +1,9 @@
-"""Oracles relax a structure and price it.
+"""An oracle relaxes a structure and returns its energy. docs/oracles.md is the guide."""
 
-oracle = made.oracles.load("sevennet-0", fmax=0.05)
-oracle.evaluate(structure).energy_per_atom
-"""
-
+from made.oracles.cache import evaluate_all, evaluate_cached
 from made.oracles.evaluation import Evaluation, Status
-from made.oracles.oracle import Oracle, load
+from made.oracles.meter import metered
+from made.oracles.oracle import DEFAULT_ORACLE, Oracle, load, missing_requirements, parse_settings
+from made.oracles.settings import OracleSettings
 
 __all__ = ["Evaluation", "Oracle", "Status", "load"]

@@ -6,14 +6,13 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 
-from made.crystals.crystal import Crystal
+from made._utils import atomic_write, cache_folder, digest, progress
+from made.crystals import Crystal
 from made.errors import MadeError
 from made.oracles import meter
-from made.oracles.batches import portions
 from made.oracles.evaluation import Evaluation, Status
 from made.oracles.oracle import Oracle
-from made.progress import progress
-from made.storage import atomic_write, cache_folder, digest
+from made.oracles.relax.batches import chunks
 
 
 def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) -> list[Evaluation]:
@@ -22,8 +21,8 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
     distinct = list(set(crystals))
     random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
     with progress(description, len(distinct)) as update:
-        for portion in portions(distinct, oracle.batch_size):
-            answers |= _through_cache(oracle, portion)
+        for chunk in chunks(distinct, oracle.batch_size):
+            answers |= _through_cache(oracle, chunk)
             update(len(answers))
     return [answers[crystal] for crystal in crystals]
 

@@ -7,10 +7,25 @@ from typing import Any
 
 from pymatgen.core import Structure
 
-from made.crystals.crystal import Crystal
+from made.crystals import Crystal
 
 
 class Status(StrEnum):
+    """How a query ended. Each member equals its name in lower case.
+
+    Attributes:
+        OK: It converged.
+        UNCONVERGED: A sound geometry at the step limit, whose energy is an upper bound.
+        INVALID: The proposal was not a crystal that may be submitted.
+        COLLAPSED: Atoms came too close, or the energy is implausibly low.
+        EXPLODED: It is not a solid, or the energy is implausibly high.
+        ERROR: The calculator raised, timed out or returned a value that is not finite.
+
+    Examples:
+        >>> made.oracles.load("emt").evaluate("not a structure").status == "invalid"
+        True
+    """
+
     OK = "ok"
     UNCONVERGED = "unconverged"
     INVALID = "invalid"
@@ -21,17 +36,34 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """One relaxation. Only `ok` and `unconverged` ones have a geometry and an energy; the rest have a reason."""
+    """The result of one relaxation. Only `ok` and `unconverged` ones have a geometry and an energy.
+
+    Attributes:
+        status: How it ended.
+        reason: Why, if it is not `ok`.
+        crystal: The relaxed cell.
+        energy_per_atom: The potential's total energy, in eV/atom.
+        steps: The optimiser's steps.
+        max_force: The largest force left, in eV/Å, with the cell's share included.
+        separated: Whether overlapping atoms were pushed apart first.
+        seconds: How long it took.
+        properties: Pairs of a name and a value, where objectives asked for them.
+
+    Examples:
+        >>> result = made.oracles.load("emt").evaluate(bulk("Cu"))
+        >>> str(result.status), result.structure.formula, round(result.energy_per_atom, 2)
+        ('ok', 'Cu1', -0.01)
+    """
 
     status: Status
     reason: str = ""
     crystal: Crystal | None = None
-    energy_per_atom: float | None = None  # eV
+    energy_per_atom: float | None = None
     steps: int = 0
-    max_force: float | None = None  # eV/Å, the cell's share included
-    separated: bool = False  # whether overlapping atoms were pushed apart first
+    max_force: float | None = None
+    separated: bool = False
     seconds: float = 0.0
-    properties: tuple[tuple[str, float | None], ...] = ()  # by name, where objectives asked for them
+    properties: tuple[tuple[str, float | None], ...] = ()
 
     @property
     def structure(self) -> Structure | None:

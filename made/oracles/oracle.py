@@ -10,15 +10,17 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from made import catalog, plugins
-from made.crystals.crystal import Crystal
+from made._utils import plugins
+from made.config import catalog
+from made.crystals import Crystal
 from made.errors import MadeError, describe
-from made.oracles import batches, extras, meter
-from made.oracles.deadline import deadline
+from made.oracles import meter
 from made.oracles.evaluation import Evaluation, Status
-from made.oracles.models import POTENTIAL_KEYS, load_potential
 from made.oracles.potential import Potential
-from made.oracles.relaxation import Relaxation
+from made.oracles.potentials.loading import POTENTIAL_KEYS, load_potential, missing_for
+from made.oracles.relax import batches
+from made.oracles.relax.deadline import deadline
+from made.oracles.relax.relaxation import Relaxation
 from made.oracles.settings import OracleSettings
 
 DEFAULT_ORACLE = "sevennet-l3i5"
@@ -26,12 +28,26 @@ RELAXER_VERSION = 2  # part of every cache key: raise it when a relaxation's res
 
 
 class Oracle:
-    """Relaxes structures and prices them. Get one from `made.oracles.load`."""
+    """A potential with the settings of its relaxations. Get one from `made.oracles.load`.
+
+    Attributes:
+        name: The model's name, such as `sevennet-0`.
+        settings: Every setting, with the defaults filled in.
+
+    Examples:
+        >>> oracle = made.oracles.load("emt")
+        >>> [str(result.status) for result in oracle.evaluate_many([bulk("Cu"), bulk("Fe")])]
+        ['ok', 'invalid']
+        >>> oracle.calculator().get_forces(bulk("Cu")).shape
+        (1, 3)
+    """
 
     is_live = True  # false for one that only looks its answers up
 
     def __init__(self, name: str, settings: OracleSettings, potential: Potential) -> None:
-        self.name, self.settings, self._potential = name, settings, potential
+        self.name = name
+        self.settings = settings
+        self._potential = potential
 
     @functools.cached_property
     def identity(self) -> dict[str, Any] | None:
@@ -64,15 +80,23 @@ class Oracle:
             raise MadeError(f"The oracle {self.name} does not cover {', '.join(foreign)}.{covered} {remedy}")
 
     def evaluate(self, structure: object) -> Evaluation:
-        """Relax a Structure or an Atoms. Nothing is raised: a failure is a status with a reason."""
-        started, crystal = time.perf_counter(), self._admitted(structure)
+        """Relax one structure. Nothing is raised: a failure is a status with a reason.
+
+        Args:
+            structure: A pymatgen Structure, an ASE Atoms or a Crystal. It is not changed.
+
+        Returns:
+            The relaxed structure and its energy in eV/atom.
+        """
+        started = time.perf_counter()
+        crystal = self._admitted(structure)
         if isinstance(crystal, Evaluation):
             return crystal
         relaxation = Relaxation(crystal, self.settings)
         # One BLAS thread: the matrices are small, and sums must not depend on how many cores there are.
         with (
             _thread_pools().limit(limits=1, user_api="blas"),
-            relaxation.failing_softly(),
+            relaxation.catching_failures(),
             deadline(self.settings.timeout_seconds) as check_time,
         ):
             relaxation.begin()
@@ -86,8 +110,16 @@ class Oracle:
         return meter.charge(dataclasses.replace(relaxation.result, seconds=time.perf_counter() - started))
 
     def evaluate_many(self, structures: Iterable[object]) -> list[Evaluation]:
-        """As `evaluate`, in order. With a `batch_size`, that many are relaxed in step."""
-        structures, batch = list(structures), self._potential.batch if self.is_live else None
+        """Relax several structures, `batch_size` of them with each call of the model.
+
+        Args:
+            structures: As for `evaluate`.
+
+        Returns:
+            A result for each, in order.
+        """
+        structures = list(structures)
+        batch = self._potential.batch if self.is_live else None
         if not batch:
             return list(map(self.evaluate, structures))
         admitted = list(map(self._admitted, structures))
@@ -114,14 +146,24 @@ class Oracle:
 
 
 def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
-    """An oracle from its name, a YAML file, a mapping of settings or an ASE calculator; keywords change settings."""
+    """Load an oracle. A process loads each model once.
+
+    Args:
+        oracle: A name from `made list`, a YAML file, a mapping of settings or an ASE calculator.
+        **settings: Changes to its settings, such as `fmax` in eV/Å. The Oracles page lists them.
+
+    Returns:
+        The oracle, ready to use.
+
+    Examples:
+        >>> made.oracles.load("sevennet-0", fmax=0.05)
+        <Oracle sevennet-0>
+    """
     if isinstance(oracle, Oracle):
         if not settings or not oracle.is_live:
             return oracle
-        source, settings = (
-            oracle.calculator() if oracle.identity is None else {},
-            oracle.settings.model_dump() | settings,
-        )
+        source = oracle.calculator() if oracle.identity is None else {}
+        settings = oracle.settings.model_dump() | settings
         return load(source, **settings)
     if not isinstance(oracle, str | Path | dict):
         return _of_calculator(oracle, OracleSettings.parse(settings, "oracle."))
@@ -140,9 +182,9 @@ def parse_settings(oracle: object, **changes: Any) -> OracleSettings:
     return OracleSettings.parse(values, "oracle.")
 
 
-def obstacles(oracle: object) -> list[str]:
+def missing_requirements(oracle: object) -> list[str]:
     """What must be installed or fetched before `load` can work, found without loading anything."""
-    return extras.obstacles(parse_settings(oracle))
+    return missing_for(parse_settings(oracle))
 
 
 def _of_calculator(calculator: Any, settings: OracleSettings) -> Oracle:

@@ -11,7 +11,7 @@ from ase.calculators.calculator import Calculator, all_changes
 from ase.data import chemical_symbols
 from ase.stress import full_3x3_to_voigt_6_stress
 
-from made.crystals.crystal import Crystal
+from made.crystals import Crystal
 from made.errors import MadeError
 from made.oracles.settings import OracleSettings
 
@@ -54,7 +54,8 @@ class Potential:
 
         def start(crystal: Crystal) -> Compute:
             # Forgetting the last atoms makes it rebuild neighbour lists, whose order shows in the last digits.
-            calculator.atoms, calculator.results = None, {}
+            calculator.atoms = None
+            calculator.results = {}
             return functools.partial(compute, crystal.numbers)
 
         return cls(start, lambda: calculator, elements, identity)
@@ -67,7 +68,8 @@ class PotentialCalculator(Calculator):
 
     def __init__(self, compute_for: Callable[[np.ndarray], Compute], elements: frozenset[str]) -> None:
         super().__init__()
-        self._compute_for, self._elements = compute_for, elements
+        self._compute_for = compute_for
+        self._elements = elements
         self._latest: tuple[list[int], Compute] | None = None
 
     def calculate(self, atoms: Any = None, properties: Any = None, system_changes: Any = all_changes) -> None:

@@ -21,7 +21,8 @@ def density(oracle: Oracle, result: Evaluation) -> float:
 
 def bulk_modulus(oracle: Oracle, result: Evaluation) -> float | None:
     """GPa, from the energy's curvature with volume. The cell keeps its shape, and the atoms relax in it."""
-    crystal, energy = result.crystal, result.energy_per_atom
+    crystal = result.crystal
+    energy = result.energy_per_atom
     assert crystal and energy is not None
     scales = ((1 + strain) ** (1 / 3) for strain in (-VOLUME_STRAIN, VOLUME_STRAIN))
     answers = map(oracle.in_fixed_cell.evaluate, (dataclasses.replace(crystal, cell=crystal.cell * s) for s in scales))

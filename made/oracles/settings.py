@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from made.settings import Settings
+from made._utils import Settings
 
 
 class OracleSettings(Settings):

@@ -9,20 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveInt
 
-from made import array_files, oracles
-from made.catalog import existing_path
-from made.crystals.crystal import Crystal
-from made.crystals.formulas import Formula, FormulaSpace
-from made.crystals.systems import System
-from made.envs import features
-from made.envs.state import State
+from made import oracles
+from made._utils import array_files, existing_path, file_hash
+from made.crystals import Crystal, Formula, FormulaSpace, System
+from made.envs import State, features
+from made.envs.pools.pool import StoredOracle
 from made.errors import MadeError
-from made.oracles.oracle import obstacles
+from made.oracles import missing_requirements
 from made.policies.component import Component
-from made.pools.pool import StoredOracle
-from made.storage import file_hash
 
-FORMAT, VERSION = "made-agent", 1
+FORMAT = "made-agent"
+VERSION = 1
 AGENT_FILE = "agent.safetensors"
 REMEDY = f"Give the {AGENT_FILE} that `made train rl` wrote, or its folder."
 COLUMNS = {
@@ -60,7 +57,7 @@ class _AgentComponent(Component):
     env: ClassVar[str]
     path: str
 
-    def obstacles(self) -> list[str]:
+    def missing_requirements(self) -> list[str]:
         load_agent(self.path, self.env)
         return []
 
@@ -69,7 +66,7 @@ class _AgentComponent(Component):
 
     def _logits(self, state: State, rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
         history = features.History(state.elements, state.step - 1 + state.budget_left).catch_up(state.queries)
-        rows = features.Table(rows, counts).catch_up(history, state.hull)
+        rows = features.FeatureTable(rows, counts).catch_up(history, state.hull)
         episode_row = history.episode_row(state.hull, state.discoveries, state.tolerance)
         return load_agent(self.path, self.env).logits(rows, episode_row)
 
@@ -93,15 +90,19 @@ class AgentSelector(_AgentComponent):
     oracle: Any = None  # the surrogate; by default the one that it was trained with
 
     def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
-        def appraiser() -> features.Appraiser:
-            return features.Appraiser(state.elements, state.known, oracles.load(self._surrogate), state.tolerance)
+        def candidate_features() -> features.CandidateFeatures:
+            return features.CandidateFeatures(
+                state.elements, state.known, oracles.load(self._surrogate), state.tolerance
+            )
 
-        return self._logits(state, *self.remembered(state, appraiser).rows(candidates))
+        return self._logits(state, *self.remembered(state, candidate_features).rows(candidates))
 
-    def obstacles(self) -> list[str]:
+    def missing_requirements(self) -> list[str]:
         if isinstance(self.oracle, StoredOracle):
             self.oracle.require_same(load_agent(self.path, self.env).surrogate, f"the agent {self.path}")
-        return super().obstacles() + (obstacles(self._surrogate) if isinstance(self._surrogate, str | dict) else [])
+        return super().missing_requirements() + (
+            missing_requirements(self._surrogate) if isinstance(self._surrogate, str | dict) else []
+        )
 
     def require(self, system: System) -> None:
         oracles.load(self._surrogate).require(system)

@@ -6,16 +6,18 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict
 
-from made.crystals.systems import System
-from made.envs.state import State
+from made._utils import Settings
+from made.crystals import System
+from made.envs import State
 from made.policies.registry import METHODS, build
-from made.settings import Settings
 
 T = TypeVar("T")
 
 
 def _build_each(kind: str, specs: object) -> list[Any]:
-    return [build(kind, spec) for spec in (specs if isinstance(specs, list | tuple) else [specs] if specs else [])]
+    if isinstance(specs, list | tuple):
+        return [build(kind, spec) for spec in specs]
+    return [build(kind, specs)] if specs else []
 
 
 # Fields that take a component's name or mapping and hold the built component.
@@ -32,7 +34,7 @@ class Component(Settings):
 
     model_config = ConfigDict(validate_default=True)
 
-    def obstacles(self) -> list[str]:
+    def missing_requirements(self) -> list[str]:
         """What must be installed or fetched before this can work, found without doing any work."""
         return []
 

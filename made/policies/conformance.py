@@ -12,27 +12,48 @@ from typing import Any
 
 import numpy as np
 
-from made.crystals.crystal import Crystal, InvalidStructure, formula_text
-from made.crystals.formulas import formula_space
-from made.envs.discovery import DiscoveryEnv
-from made.envs.state import State
+from made.crystals import Crystal, InvalidStructure, formula_space, formula_text
+from made.envs import DiscoveryEnv, State
 from made.policies import registry
-from made.policies.generators import random_cell
-from made.policies.pipeline import narrowed
+from made.policies.generators.random_cells import random_cell
+from made.policies.generators.templates import TemplateGenerator
+from made.policies.pipeline import narrow_space
 from made.policies.seeding import seed_globals
-from made.policies.templates import TemplateGenerator
 
 SYSTEM = "Al-Cu-Ni"
-STEPS, MAX_ATOMS = 3, 6
+STEPS = 3
+MAX_ATOMS = 6
 
 
 def check_policy(policy: object, system: str = SYSTEM) -> None:
-    """It proposes crystals of the system within the atom limit, and the same ones for the same seed."""
+    """Check that a policy proposes crystals of the system within the atom limit, and the same ones for the same seed.
+
+    Args:
+        policy: A class, an instance, a function that builds one, or anything that a YAML file could name.
+        system: The chemical system of the short episode that is played, twice.
+
+    Raises:
+        AssertionError: At the first fault.
+
+    Examples:
+        >>> made.policies.check_policy("probe-distortion")
+    """
     _play_twice("policy", policy, system, lambda built, state: _crystal(built.propose(state), state))
 
 
 def check_planner(planner: object, system: str = SYSTEM) -> None:
-    """It plans at least one formula, all from the space it was given, and the same ones for the same seed."""
+    """Check that a planner plans at least one formula, all from its space, and the same ones for the same seed.
+
+    Args:
+        planner: A class, an instance, a function that builds one, or anything that a YAML file could name.
+        system: The chemical system of the short episode that is played, twice.
+
+    Raises:
+        AssertionError: At the first fault.
+
+    Examples:
+        >>> made.policies.check_planner("ucb")
+    """
 
     def probe(built: Any, state: State) -> object:
         space = formula_space(state.elements, state.max_atoms)[::2]
@@ -47,10 +68,21 @@ def check_planner(planner: object, system: str = SYSTEM) -> None:
 
 
 def check_generator(generator: object, system: str = SYSTEM) -> None:
-    """It makes sound crystals of exactly the formulas asked for, and the same ones for the same seed."""
+    """Check that a generator makes sound crystals of the formulas asked for, and the same ones for the same seed.
+
+    Args:
+        generator: A class, an instance, a function that builds one, or anything that a YAML file could name.
+        system: The chemical system of the short episode that is played, twice.
+
+    Raises:
+        AssertionError: At the first fault.
+
+    Examples:
+        >>> made.policies.check_generator("random")
+    """
 
     def probe(built: Any, state: State) -> object:
-        space = narrowed(built, state, formula_space(state.elements, state.max_atoms))
+        space = narrow_space(built, state, formula_space(state.elements, state.max_atoms))
         formulas = [space[0], space[-1]]
         crystals = [_crystal(structure, state) for structure in built.generate(state, formulas, 2)]
         _expect(bool(crystals), f"generate() returned nothing for {formulas}")
@@ -62,7 +94,18 @@ def check_generator(generator: object, system: str = SYSTEM) -> None:
 
 
 def check_filter(candidate_filter: object, system: str = SYSTEM) -> None:
-    """It gives each candidate a reason or None, and the same ones for the same seed."""
+    """Check that a filter gives each candidate a reason or None, and the same ones for the same seed.
+
+    Args:
+        candidate_filter: A class, an instance, a function that builds one, or anything that a YAML file could name.
+        system: The chemical system of the short episode that is played, twice.
+
+    Raises:
+        AssertionError: At the first fault.
+
+    Examples:
+        >>> made.policies.check_filter("smact")
+    """
 
     def probe(built: Any, state: State, candidates: list[Crystal]) -> object:
         reasons = list(built.reject(state, candidates))
@@ -77,7 +120,18 @@ def check_filter(candidate_filter: object, system: str = SYSTEM) -> None:
 
 
 def check_selector(selector: object, system: str = SYSTEM) -> None:
-    """It gives each candidate a number other than NaN, and the same ones for the same seed."""
+    """Check that a selector gives each candidate a number other than NaN, and the same ones for the same seed.
+
+    Args:
+        selector: A class, an instance, a function that builds one, or anything that a YAML file could name.
+        system: The chemical system of the short episode that is played, twice.
+
+    Raises:
+        AssertionError: At the first fault.
+
+    Examples:
+        >>> made.policies.check_selector("diversity")
+    """
 
     def probe(built: Any, state: State, candidates: list[Crystal]) -> object:
         scores = np.array(built.score(state, candidates), float)

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from made import plugins
+from made._utils import plugins, without_secrets
 from made.policies import registry
 from made.policies.component import Component
-from made.settings import without_secrets
 
 _NESTED_KINDS = {name: kind for kind, plural in registry.PLURALS.items() for name in (kind, plural)}
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import PositiveFloat
 
-from made.crystals.crystal import Crystal
-from made.crystals.identity import Catalogue
-from made.crystals.validity import MIN_DISTANCE, is_distance_valid, smact_valid
-from made.envs.state import State
+from made.crystals import MIN_DISTANCE, Crystal, is_distance_valid, smact_valid
+from made.crystals.matching import Catalogue
+from made.envs import State
 from made.policies.component import Component, Filters
 from made.policies.pipeline import first_rejections
 
@@ -38,8 +37,8 @@ class UniquenessFilter(Component):
     def reject(self, state: State, candidates: Sequence[Crystal]) -> list[str | None]:
         known = self.remembered(state, lambda: Catalogue(c for e in state.known for c in {e.given, e.crystal}))
         queried = Catalogue([*(query.submitted for query in state.queries if query.submitted), *state.pending])
-        for query in state.queries if state.protocol == "strict" else ():
-            if query.relaxed:
+        for query in state.queries:
+            if query.relaxed and state.protocol == "strict":
                 queried.add(query.relaxed)
         offered = Catalogue()
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from made.envs.pools import ReplayPool
 from made.errors import MadeError
-from made.pools import ReplayPool
 
 
 def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:

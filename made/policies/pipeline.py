@@ -7,9 +7,8 @@ import numpy as np
 from pydantic import PositiveInt
 from pymatgen.core import Structure
 
-from made.crystals.crystal import Crystal, InvalidStructure
-from made.crystals.formulas import Formula, FormulaSpace, formula_space
-from made.envs.state import State
+from made.crystals import Crystal, Formula, FormulaSpace, InvalidStructure, formula_space
+from made.envs import State
 from made.errors import MadeError
 from made.policies.component import AGenerator, APlanner, ASelector, Component, Filters
 
@@ -28,7 +27,7 @@ class Pipeline(Component):
     candidates_per_formula: PositiveInt = 32
 
     def propose(self, state: State) -> Structure:
-        space = narrowed(self.generator, state, formula_space(state.elements, state.max_atoms))
+        space = narrow_space(self.generator, state, formula_space(state.elements, state.max_atoms))
         if not space:
             raise MadeError(
                 f"There is no formula of {'-'.join(state.elements)} that passes SMACT and that the generator can make."
@@ -60,7 +59,7 @@ def unlike_pending(candidates: list[Crystal], state: State) -> list[Crystal]:
     return others or [crystal for crystal in candidates if crystal not in state.pending] or candidates
 
 
-def narrowed(generator: Any, state: State, space: FormulaSpace) -> FormulaSpace:
+def narrow_space(generator: Any, state: State, space: FormulaSpace) -> FormulaSpace:
     return generator.narrow(state, space) if hasattr(generator, "narrow") else space
 
 
@@ -101,3 +100,8 @@ def scores_of(selector: Any, state: State, candidates: Sequence[Crystal]) -> np.
     if scores.shape != (len(candidates),):
         raise MadeError(f"{type(selector).__name__}.score must return one number for each candidate.")
     return np.where(np.isnan(scores), -np.inf, scores)
+
+
+def unsubmitted(crystals: list[Crystal], state: State) -> list[Crystal]:
+    submitted = {*(query.submitted for query in state.queries), *state.pending}
+    return [crystal for crystal in crystals if crystal not in submitted]

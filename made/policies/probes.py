@@ -5,7 +5,7 @@ from ase import Atoms
 from ase.data import atomic_numbers
 from pydantic import NonNegativeFloat
 
-from made.envs.state import State
+from made.envs import State
 from made.errors import MadeError
 from made.policies.component import Component
 
@@ -31,7 +31,8 @@ class Distortion(Component):
     rattle: NonNegativeFloat = 0.1  # Å
 
     def propose(self, state: State) -> Atoms:
-        atoms, strain = _host(state), state.rng.uniform(-self.strain, self.strain, (3, 3))
+        atoms = _host(state)
+        strain = state.rng.uniform(-self.strain, self.strain, (3, 3))
         atoms.set_cell(atoms.cell[:] @ (np.eye(3) + (strain + strain.T) / 2), scale_atoms=True)
         atoms.positions += state.rng.normal(0, self.rattle, atoms.positions.shape)
         return atoms

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from made import catalog, plugins
+from made._utils import Settings, plugins
+from made.config import catalog
 from made.errors import MadeError, unknown_name
 from made.policies.protocols import Policy
-from made.settings import Settings
 
 METHODS = {"policy": "propose", "planner": "plan", "generator": "generate", "filter": "reject", "selector": "score"}
 PLURALS = {kind: "policies" if kind == "policy" else f"{kind}s" for kind in METHODS}
@@ -22,25 +22,25 @@ BUILT_IN = {
         "distortion": "probes:Distortion",
     },
     "planner": {
-        "all": "planners:AllFormulas",
-        "random": "planners:RandomPlanner",
-        "iterative": "planners:IterativePlanner",
-        "unexplored": "planners:UnexploredPlanner",
-        "ucb": "planners:UcbPlanner",
-        "diversity": "diversity_planner:DiversityPlanner",
+        "all": "planners.simple:AllFormulas",
+        "random": "planners.simple:RandomPlanner",
+        "iterative": "planners.simple:IterativePlanner",
+        "unexplored": "planners.simple:UnexploredPlanner",
+        "ucb": "planners.simple:UcbPlanner",
+        "diversity": "planners.diversity:DiversityPlanner",
         "llm": "llm.stages:LlmPlanner",
         "agent": "agents:AgentPlanner",
     },
     "generator": {
-        "random": "generators:RandomGenerator",
-        "symmetric": "symmetric:SymmetricGenerator",
-        "template": "templates:TemplateGenerator",
-        "maskgxt": "maskgxt:MaskGxtGenerator",
-        "hybrid": "predictors:HybridGenerator",
-        "files": "generators:FileGenerator",
-        "replay": "generators:ReplayGenerator",
-        "chemeleon": "chemeleon:ChemeleonGenerator",
-        "pool": "generators:Pool",
+        "random": "generators.random_cells:RandomGenerator",
+        "symmetric": "generators.symmetric:SymmetricGenerator",
+        "template": "generators.templates:TemplateGenerator",
+        "maskgxt": "generators.maskgxt:MaskGxtGenerator",
+        "hybrid": "generators.predictors:HybridGenerator",
+        "files": "generators.files:FileGenerator",
+        "replay": "generators.files:ReplayGenerator",
+        "chemeleon": "generators.chemeleon:ChemeleonGenerator",
+        "pool": "generators.pool:Pool",
     },
     "filter": {
         "min-distance": "filters:MinDistanceFilter",
@@ -49,11 +49,11 @@ BUILT_IN = {
         "chain": "filters:FilterChain",
     },
     "selector": {
-        "random": "selectors:RandomSelector",
-        "diversity": "selectors:DiversitySelector",
-        "surrogate": "surrogate:SurrogateSelector",
-        "weighted": "selectors:WeightedSelector",
-        "pareto": "selectors:ParetoSelector",
+        "random": "selectors.simple:RandomSelector",
+        "diversity": "selectors.simple:DiversitySelector",
+        "surrogate": "selectors.surrogate:SurrogateSelector",
+        "weighted": "selectors.simple:WeightedSelector",
+        "pareto": "selectors.simple:ParetoSelector",
         "llm": "llm.stages:LlmSelector",
         "agent": "agents:AgentSelector",
     },
@@ -61,7 +61,20 @@ BUILT_IN = {
 
 
 def load(policy: object, **arguments: Any) -> Policy:
-    """A policy from its name, a YAML file, `./file.py:Class` or a mapping. Keywords change its settings."""
+    """Build a policy.
+
+    Args:
+        policy: A name from `made list`, a YAML file, `./file.py:Class` or a mapping of settings.
+        **arguments: Changes to its settings.
+
+    Returns:
+        An object with `propose(state)`.
+
+    Examples:
+        >>> policy = made.policies.load("random", generator={"size": 8})
+        >>> set(policy.propose(env.unwrapped.state).symbol_set) == {"Al", "Ni"}
+        True
+    """
     spec = catalog.merged(expand_policy(policy), arguments)
     shared = spec.pop("llm", None) if spec["type"] == "pipeline" else None
     return build("policy", with_llm(spec, shared or {}))

@@ -10,27 +10,30 @@ from typing import Any
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
-from made.analysis.scored import Scored
-from made.crystals.crystal import Crystal
-from made.envs.objectives import Target
+from made import records
+from made.crystals import Crystal
+from made.envs import Target
 from made.hull import Hull
-from made.llm.asking import FALLBACK_NOTE
-from made.runs import records
+from made.llm import FALLBACK_NOTE
+from made.metrics.scored import ScoredEpisode
 
-MOST_DRAWN_ELEMENTS = 4
+MAX_DRAWN_ELEMENTS = 4
 KNOWN_SHOWN_WITHIN = 0.1  # eV/atom of the hull
 
 
-def packed(episode: Scored) -> str:
+def packed(episode: ScoredEpisode) -> str:
     text = json.dumps(_view(episode), separators=(",", ":"), allow_nan=False)
     return base64.b64encode(gzip.compress(text.encode(), compresslevel=4, mtime=0)).decode()
 
 
-def _view(episode: Scored) -> dict[str, Any]:
-    record, hull, known = episode.record, episode.tally.hull, len(episode.record.known.entries)
-    finds, distances = {find["step"]: find for find in episode.finds}, episode.tally.distances.round(4).tolist()
-    priced = [query for query in record.queries if query.energy_per_atom is not None]
-    labels = [(entry.crystal.formula, 0) for entry in record.known.entries] + [(q.formula, q.step) for q in priced]
+def _view(episode: ScoredEpisode) -> dict[str, Any]:
+    record = episode.record
+    hull = episode.counter.hull
+    known = len(episode.record.known.entries)
+    finds = {find["step"]: find for find in episode.finds}
+    distances = episode.counter.distances.round(4).tolist()
+    evaluated = [query for query in record.queries if query.energy_per_atom is not None]
+    labels = [(entry.crystal.formula, 0) for entry in record.known.entries] + [(q.formula, q.step) for q in evaluated]
     formation = hull.formation_energy(hull.fractions, hull.energies)
     shown = np.flatnonzero((hull.distances <= KNOWN_SHOWN_WITHIN) | (np.arange(len(hull)) >= known))
     numbers = np.column_stack([hull.distances, formation, hull.fractions])[shown].round(4).tolist()
@@ -76,7 +79,7 @@ def _geometry(crystal: Crystal | None) -> dict[str, Any]:
 def _edges(hull: Hull) -> list[Any]:
     """The tie lines, each as two rows of formation energy and fractions."""
     size = len(hull.elements)
-    if size > MOST_DRAWN_ELEMENTS:
+    if size > MAX_DRAWN_ELEMENTS:
         return []
     fractions, energies = hull.vertices
     corners = np.unique(np.column_stack([hull.formation_energy(fractions, energies), fractions]).round(6), axis=0)

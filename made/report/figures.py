@@ -1,4 +1,4 @@
-"""The report's figures. The page, the exports and `Results.figure` all come from here."""
+"""The report's figures. The page, the exports and `ResultTables.figure` all come from here."""
 
 import io
 import math
@@ -10,9 +10,10 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from made.analysis import Results, curves
-from made.analysis.intervals import mean_interval
 from made.errors import MadeError, unknown_name
+from made.metrics import curves
+from made.metrics.intervals import mean_interval
+from made.metrics.tables import ResultTables
 from made.oracles.properties import with_unit
 
 # Okabe and Ito's colours and two more, which stay apart for colour-blind readers.
@@ -27,10 +28,11 @@ STYLE: Any = {
     "pdf.fonttype": 42,
     "svg.hashsalt": "made",
 }
-WIDTH_INCHES, MOST_SYSTEMS = 5.6, 60
+WIDTH_INCHES = 5.6
+MAX_SYSTEMS = 60
 
 
-def figure(results: Results, name: str) -> Figure:
+def figure(results: ResultTables, name: str) -> Figure:
     if name not in FIGURES:
         raise unknown_name("figure", name, FIGURES)
     with rc_context(STYLE):
@@ -49,10 +51,11 @@ def rendered(drawing: Figure, kind: str) -> bytes:
     return file.getvalue()
 
 
-def _curves(results: Results, axes: Any) -> None:
+def _curves(results: ResultTables, axes: Any) -> None:
     for policy, style in _styles(results).items():
         steps = results.curves[results.curves["policy"] == policy].groupby("step")["discoveries"]
-        mean, error = steps.mean(), steps.sem().fillna(0)
+        mean = steps.mean()
+        error = steps.sem().fillna(0)
         axes.plot(mean.index, mean, **style)
         axes.fill_between(mean.index, mean - error, mean + error, color=style["color"], alpha=0.18, linewidth=0)
     axes.set(xlabel="Oracle queries", ylabel="Discoveries", xmargin=0, ylim=(0, max(1, axes.get_ylim()[1])))
@@ -60,17 +63,19 @@ def _curves(results: Results, axes: Any) -> None:
     _legend(results, axes)
 
 
-def _acceleration(results: Results, axes: Any) -> None:
+def _acceleration(results: ResultTables, axes: Any) -> None:
     _against_baseline(results, axes, curves.acceleration_by_count)
     axes.set(xlabel="Discoveries, k", ylabel="Acceleration factor")
 
 
-def _enhancement(results: Results, axes: Any) -> None:
+def _enhancement(results: ResultTables, axes: Any) -> None:
     _against_baseline(results, axes, curves.enhancement_by_step)
     axes.set(xlabel="Oracle queries, t", ylabel="Enhancement factor")
 
 
-def _against_baseline(results: Results, axes: Any, ratios_of: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
+def _against_baseline(
+    results: ResultTables, axes: Any, ratios_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> None:
     is_empty = True
     for policy, style in _styles(results).items():
         pair = results.pooled_curves(policy)
@@ -84,7 +89,7 @@ def _against_baseline(results: Results, axes: Any, ratios_of: Callable[[np.ndarr
     _legend(results, axes)
 
 
-def _ranking(results: Results, axes: Any) -> None:
+def _ranking(results: ResultTables, axes: Any) -> None:
     rows = _policy_rows(results, axes)
     for place, row, style in zip(rows, results.summary.to_dict("records"), _styles(results).values(), strict=True):
         axes.plot([row["msun_low"], row["msun_high"]], [place] * 2, color=style["color"], linewidth=2)
@@ -92,8 +97,9 @@ def _ranking(results: Results, axes: Any) -> None:
     axes.set(xlabel="mSUN, with its 95% interval", xlim=(0, None))
 
 
-def _newness(results: Results, axes: Any) -> None:
-    means, rows = results.newness.groupby("policy").mean(numeric_only=True), _policy_rows(results, axes)
+def _newness(results: ResultTables, axes: Any) -> None:
+    means = results.newness.groupby("policy").mean(numeric_only=True)
+    rows = _policy_rows(results, axes)
     kinds = {"discoveries": "all", "new_types": "new structure type", "new_frameworks": "new framework"}
     for shift, (column, label), colour in zip(
         (-0.26, 0, 0.26), kinds.items(), ("#C4CAD1", "#56B4E9", "#0B4F7A"), strict=True
@@ -103,9 +109,9 @@ def _newness(results: Results, axes: Any) -> None:
     axes.figure.legend(loc="outside lower center", ncols=3)
 
 
-def _systems(results: Results, axes: Any) -> None:
+def _systems(results: ResultTables, axes: Any) -> None:
     means = results.episodes.pivot_table("msun", "system", "policy")[results.summary["policy"]]
-    means = means.loc[sorted(means.index, key=lambda system: (system.count("-"), system))[:MOST_SYSTEMS]]
+    means = means.loc[sorted(means.index, key=lambda system: (system.count("-"), system))[:MAX_SYSTEMS]]
     axes.figure.set_figheight(max(3.9, 1.2 + 0.17 * len(means)))
     for place, (policy, style) in enumerate(_styles(results).items()):
         shift = 0.4 * ((place + 0.5) / len(means.columns) - 0.5)  # or a tie would hide a policy
@@ -118,11 +124,13 @@ def _systems(results: Results, axes: Any) -> None:
     _legend(results, axes)
 
 
-def _sizes(results: Results, axes: Any) -> None:
-    episodes, styles = results.episodes.set_index("system"), _styles(results)
+def _sizes(results: ResultTables, axes: Any) -> None:
+    episodes = results.episodes.set_index("system")
+    styles = _styles(results)
     for place, (policy, style) in enumerate(styles.items()):
         groups = episodes["msun"][episodes["policy"] == policy].groupby(lambda system: system.count("-") + 1)
-        means, shift = groups.mean(), 0.3 * ((place + 0.5) / len(styles) - 0.5)
+        means = groups.mean()
+        shift = 0.3 * ((place + 0.5) / len(styles) - 0.5)
         axes.plot(means.index + shift, means, marker="o", markersize=4, **style)
         axes.vlines(
             means.index + shift,
@@ -141,7 +149,7 @@ def _sizes(results: Results, axes: Any) -> None:
     _legend(results, axes)
 
 
-def _compute(results: Results, axes: Any) -> None:
+def _compute(results: ResultTables, axes: Any) -> None:
     for row, style in zip(results.summary.to_dict("records"), _styles(results).values(), strict=True):
         seconds = compute_seconds(row) or math.nan
         axes.plot(seconds, row["msun"], "o", color=style["color"])
@@ -154,9 +162,10 @@ def _compute(results: Results, axes: Any) -> None:
     _legend(results, axes)
 
 
-def _pareto(results: Results, axes: Any) -> None:
-    """The first two objectives; or the only one, against the height above the hull."""
-    names, found = list(results.objectives)[:2], results.discoveries
+def _pareto(results: ResultTables, axes: Any) -> None:
+    """The first two objectives; or the only one, against the energy above the hull."""
+    names = list(results.objectives)[:2]
+    found = results.discoveries
     if not names:
         raise MadeError("These runs have no `objectives`, so there is no Pareto figure. Choose another.")
     x, y = [*(f"property_{name}" for name in names), "e_above_hull"][:2]
@@ -180,14 +189,14 @@ def compute_seconds(row: dict[str, Any]) -> float:
     return row["oracle_seconds"] + max(row["policy_seconds"], row["surrogate_seconds"])
 
 
-def _styles(results: Results) -> dict[str, dict[str, str]]:
+def _styles(results: ResultTables) -> dict[str, dict[str, str]]:
     return {
         policy: {"color": COLOURS[rank % len(COLOURS)], "linestyle": LINE_STYLES[rank // len(COLOURS) % 4]}
         for rank, policy in enumerate(results.summary["policy"])
     }
 
 
-def _policy_rows(results: Results, axes: Any) -> np.ndarray:
+def _policy_rows(results: ResultTables, axes: Any) -> np.ndarray:
     rows = np.arange(len(results.summary))
     axes.figure.set_figheight(max(3.2, 1.2 + 0.34 * len(rows)))
     axes.set_yticks(rows, _names(results))
@@ -195,7 +204,7 @@ def _policy_rows(results: Results, axes: Any) -> np.ndarray:
     return rows
 
 
-def _legend(results: Results, axes: Any) -> None:
+def _legend(results: ResultTables, axes: Any) -> None:
     """Handles are given outright, as matplotlib hides a label that starts with an underscore."""
     names = _names(results)
     columns = max(1, min(4, 70 // (8 + max(map(len, names)))))
@@ -203,7 +212,7 @@ def _legend(results: Results, axes: Any) -> None:
     axes.figure.legend(axes.lines, names, loc="outside lower center", ncols=columns)
 
 
-def _names(results: Results) -> list[str]:
+def _names(results: ResultTables) -> list[str]:
     return [name if len(name) <= 50 else f"{name[:24]}…{name[-25:]}" for name in results.summary["policy"]]
 
 
@@ -212,7 +221,7 @@ def _whole_ticks(*each_axis: Any) -> None:
         axis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
-FIGURES: dict[str, Callable[[Results, Any], None]] = {
+FIGURES: dict[str, Callable[[ResultTables, Any], None]] = {
     "ranking": _ranking,
     "newness": _newness,
     "curves": _curves,

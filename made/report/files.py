@@ -8,16 +8,13 @@ from pathlib import Path
 import ase.io
 from ase import Atoms
 
-from made import optional
-from made.analysis import Results
+from made._utils import as_csv, optional, tracked, write_files
 from made.errors import unknown_name
-from made.progress import tracked
+from made.metrics.tables import ResultTables
+from made.records import policy_folder
 from made.report import figures, tables
 from made.report.page import page
 from made.report.text import QUICK_TABLES, write_summary
-from made.runs.records import policy_folder
-from made.storage import write_files
-from made.tables import as_csv
 
 PAGE_FILE = "index.html"
 FORMATS = ("parquet", "md", "tex", "svg", "pdf", "cif", "extxyz")
@@ -27,16 +24,17 @@ FULL_TABLES = ("comparisons", "newness", "discoveries", "diversity", "queries")
 def parse_formats(names: Iterable[str]) -> set[str]:
     formats = {name.strip().lower() for name in names} - {"", "csv"}
     formats = set(FORMATS) if "all" in formats else formats
-    for name in formats - set(FORMATS):
-        raise unknown_name("format", name, [*FORMATS, "all"])
+    if unknown := formats - set(FORMATS):
+        raise unknown_name("format", min(unknown), [*FORMATS, "all"])
     optional.raise_if_any(optional.missing("parquet", "Parquet") if "parquet" in formats else [])
     return formats
 
 
-def write_report(results: Results, folder: Path, export: Iterable[str] = ()) -> list[Path]:
+def write_report(results: ResultTables, folder: Path, export: Iterable[str] = ()) -> list[Path]:
     formats = parse_formats([export] if isinstance(export, str) else export)
     names = [name for name in figures.FIGURES if name != "pareto" or results.objectives]
-    drawings, cells = {name: figures.figure(results, name) for name in names}, tables.tables(results)
+    drawings = {name: figures.figure(results, name) for name in names}
+    cells = tables.tables(results)
     svgs = {name: figures.rendered(drawing, "svg") for name, drawing in drawings.items()}
     files = {PAGE_FILE: page(results, cells, svgs).encode(errors="replace")}
     frames = {name: getattr(results, name) for name in (*QUICK_TABLES, *FULL_TABLES)}
@@ -54,21 +52,23 @@ def write_report(results: Results, folder: Path, export: Iterable[str] = ()) -> 
         ase.io.write(text := io.StringIO(), [atoms for _, atoms in _discoveries(results)], format="extxyz")
         files["discoveries.extxyz"] = text.getvalue().encode()
     written = write_summary(results, folder) + write_files(folder, files)
-    for name, atoms in _discoveries(results) if "cif" in formats else ():
-        ase.io.write(data := io.BytesIO(), atoms, format="cif")
-        written += write_files(folder / "discoveries" / name.parent, {f"{name.name}.cif": data.getvalue()})
+    if "cif" in formats:
+        for name, atoms in _discoveries(results):
+            ase.io.write(data := io.BytesIO(), atoms, format="cif")
+            written += write_files(folder / "discoveries" / name.parent, {f"{name.name}.cif": data.getvalue()})
     return written
 
 
-def _discoveries(results: Results) -> Iterator[tuple[Path, Atoms]]:
+def _discoveries(results: ResultTables) -> Iterator[tuple[Path, Atoms]]:
     for episode in tracked("Writing discoveries", results.finished):
         header = episode.record.header
         for find in episode.finds:
             query = episode.record.queries[find["step"] - 1]
             assert query.relaxed is not None
-            atoms, policy = query.relaxed.atoms, policy_folder(Path(), header.policy).name
+            atoms = query.relaxed.atoms
+            policy = policy_folder(Path(), header.policy).name
             atoms.info = episode.key | {key: value for key, value in find.items() if value is not None}
             atoms.info |= {"policy": " ".join(header.policy.split()), "energy_per_atom": query.energy_per_atom}
             atoms.info |= {f"property_{name}": value for name, value in query.properties.items()}
-            atoms.info["e_above_hull"] = episode.tally.distances[query.step - 1]
+            atoms.info["e_above_hull"] = episode.counter.distances[query.step - 1]
             yield Path(policy, f"{header.system}_{header.episode}_{query.step:03}_{query.formula}"), atoms

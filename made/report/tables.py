@@ -4,9 +4,8 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from made.analysis import Results
-from made.analysis.results import AT_TOLERANCES, STATUSES
-from made.analysis.scored import TOLERANCES
+from made.metrics.scored import TOLERANCES
+from made.metrics.tables import AT_TOLERANCES, STATUSES, ResultTables
 from made.oracles.properties import with_unit
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
@@ -14,20 +13,20 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 _LATEX |= {"\n": " ", "Å": r"\AA{}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
     text_columns: int = 1
 
 
-def tables(results: Results) -> dict[str, Table]:
+def tables(results: ResultTables) -> dict[str, ReportTable]:
     rows = results.summary.to_dict("records")
     if not rows:
         return {}
     return {
         "ranking": _ranking(results, rows),
         "comparisons": _comparisons(results),
-        "tolerances": Table(
+        "tolerances": ReportTable(
             ["Policy", *(f"mSUN at {tolerance:g} eV/atom" for tolerance in TOLERANCES)],
             [[row["policy"], *(f"{row[name]:.3f}" for name in AT_TOLERANCES)] for row in rows],
         ),
@@ -37,7 +36,9 @@ def tables(results: Results) -> dict[str, Table]:
 
 
 def with_interval(row: dict[str, Any], name: str, decimals: int) -> str:
-    note, low, high = row.get(f"{name}_note"), row.get(f"{name}_low", math.nan), row.get(f"{name}_high")
+    note = row.get(f"{name}_note")
+    low = row.get(f"{name}_low", math.nan)
+    high = row.get(f"{name}_high")
     if math.isnan(row[name]):
         return str(note)
     if f"{name}_low" not in row:
@@ -59,7 +60,7 @@ def spending(row: dict[str, Any]) -> list[str]:
     return [f"{row['input_tokens'] + row['output_tokens']:,.0f}", price] if row["llm_calls"] else ["", ""]
 
 
-def as_markdown(table: Table, notes: list[str]) -> str:
+def as_markdown(table: ReportTable, notes: list[str]) -> str:
     def line(cells: list[str]) -> str:
         return (
             "| " + " | ".join(re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(cell.split())) for cell in cells) + " |"
@@ -69,7 +70,7 @@ def as_markdown(table: Table, notes: list[str]) -> str:
     return "\n".join([line(table.headings), rule, *map(line, table.rows), *(f"\n{line([x])[2:-2]}" for x in notes), ""])
 
 
-def as_latex(table: Table, notes: list[str]) -> str:
+def as_latex(table: ReportTable, notes: list[str]) -> str:
     """It needs the booktabs package."""
 
     def line(cells: list[str]) -> str:
@@ -81,18 +82,19 @@ def as_latex(table: Table, notes: list[str]) -> str:
     return "\n".join([*head, *body, r"\bottomrule", r"\end{tabular}", *(f"\n{line([note])}" for note in notes), ""])
 
 
-def _ranking(results: Results, rows: list[dict[str, Any]]) -> Table:
-    newness, has_llm = results.newness.groupby("policy").mean(numeric_only=True), any(map(fallback_share, rows))
-    return Table(
-        ["Policy", "mSUN", "AUDC", "AF", "EF", "Found", "New framework", "New type", "Episodes"]
-        + ["Fallbacks"] * has_llm,
+def _ranking(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTable:
+    newness = results.newness.groupby("policy").mean(numeric_only=True)
+    has_llm = any(map(fallback_share, rows))
+    return ReportTable(
+        ["Policy", "mSUN", "AUDC", "AF", "EF", "KnownStructures", "New framework", "New type", "Episodes"]
+        + (["Fallbacks"] if has_llm else []),
         [
             [
                 row["policy"],
                 *(with_interval(row, name, 2) for name in ("msun", "audc", "af", "ef")),
                 *(f"{newness.loc[row['policy'], name]:.1f}" for name in ("discoveries", "new_frameworks", "new_types")),
                 str(row["episodes"]),
-                *[fallback_share(row)] * has_llm,
+                *([fallback_share(row)] if has_llm else []),
             ]
             for row in rows
         ],
@@ -104,13 +106,13 @@ def hypervolume_text(row: dict[str, Any]) -> str:
     return "" if math.isnan(value) else f"{value:.4g}" + ("" if math.isnan(low) else f" [{low:.4g}, {high:.4g}]")
 
 
-def _objectives(results: Results, rows: list[dict[str, Any]]) -> Table:
+def _objectives(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTable:
     def extent(values: Any) -> str:
         return f"{values.min():.4g} to {values.max():.4g}" if values.notna().any() else ""
 
     found = results.discoveries
-    return Table(
-        ["Policy", "Hypervolume", "Found", *map(with_unit, results.objectives)],
+    return ReportTable(
+        ["Policy", "Hypervolume", "KnownStructures", *map(with_unit, results.objectives)],
         [
             [
                 row["policy"],
@@ -123,22 +125,16 @@ def _objectives(results: Results, rows: list[dict[str, Any]]) -> Table:
     )
 
 
-def _comparisons(results: Results) -> Table:
+def _comparisons(results: ResultTables) -> ReportTable:
     def verdict(row: dict[str, Any]) -> str:
-        return (
-            "too few episodes"
-            if math.isnan(row["low"])
-            else "better"
-            if row["low"] > 0
-            else "worse"
-            if row["high"] < 0
-            else "unsettled"
-        )
+        if row["low"] > 0 or row["high"] < 0:
+            return "better" if row["low"] > 0 else "worse"
+        return "too few episodes" if math.isnan(row["low"]) else "unsettled"
 
     def interval(row: dict[str, Any]) -> str:
         return "" if math.isnan(row["low"]) else f" [{row['low']:+.3f}, {row['high']:+.3f}]"
 
-    return Table(
+    return ReportTable(
         ["Policy", "Against", "Verdict", "Difference in mSUN", "Pairs"],
         [
             [row["policy"], row["other"], verdict(row), f"{row['difference']:+.3f}{interval(row)}", str(row["pairs"])]
@@ -148,26 +144,27 @@ def _comparisons(results: Results) -> Table:
     )
 
 
-def _statuses(rows: list[dict[str, Any]]) -> Table:
+def _statuses(rows: list[dict[str, Any]]) -> ReportTable:
     has_llm = any(map(fallback_share, rows))
-    return Table(
-        ["Policy", *STATUSES, "Oracle s", "Policy s", "Surrogate calls"] + ["Fallbacks", "Tokens", "Cost"] * has_llm,
+    return ReportTable(
+        ["Policy", *STATUSES, "Oracle s", "Policy s", "Surrogate calls"]
+        + (["Fallbacks", "Tokens", "Cost"] if has_llm else []),
         [
             [
                 row["policy"],
                 *(f"{row[status]:,}" for status in STATUSES),
                 *(f"{row[name]:,.1f}" for name in ("oracle_seconds", "policy_seconds")),
                 f"{row['surrogate_calls']:,.0f}",
-                *[fallback_share(row), *spending(row)] * has_llm,
+                *([fallback_share(row), *spending(row)] if has_llm else []),
             ]
             for row in rows
         ],
     )
 
 
-def _diversity(results: Results) -> Table:
+def _diversity(results: ResultTables) -> ReportTable:
     columns = {"formulas": "Formulas", "space_groups": "Space groups", "l1_mean": "Composition distance"}
     columns["amd_mean"] = "Structure distance (Å)"
     means = results.diversity.query("subset == 'discovered'").groupby("policy")[list(columns)].mean()
     rows = [[policy, *(f"{value:.2f}" for value in means.loc[policy])] for policy in results.summary["policy"]]
-    return Table(["Policy", *columns.values()], rows)
+    return ReportTable(["Policy", *columns.values()], rows)

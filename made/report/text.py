@@ -2,57 +2,64 @@
 
 from pathlib import Path
 
-from made.analysis import Results
-from made.analysis.results import STATUSES
+from made._utils import as_csv, as_text, text_table, write_files
+from made.metrics.tables import STATUSES, ResultTables
 from made.report import figures
 from made.report.tables import fallback_share, hypervolume_text, spending, with_error, with_interval
-from made.storage import write_files
-from made.tables import as_csv, as_text, text_table
 
 QUICK_TABLES = ("summary", "episodes", "curves")
 
 
-def write_summary(results: Results, folder: Path) -> list[Path]:
+def write_summary(results: ResultTables, folder: Path) -> list[Path]:
     files = {"summary.txt": summary_text(results).encode()}
     files["curves.png"] = figures.rendered(figures.figure(results, "curves"), "png")
     return write_files(folder, files | {f"{name}.csv": as_csv(getattr(results, name)) for name in QUICK_TABLES})
 
 
-def summary_text(results: Results) -> str:
+def summary_text(results: ResultTables) -> str:
     rows = results.summary.to_dict("records")
     has_llm = any(map(fallback_share, rows))
     extras = {"Hypervolume": hypervolume_text} if results.objectives else {}
     extras |= {"Fallbacks": fallback_share} if has_llm else {}
-    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF", *extras])
-    costs = text_table(["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"] + ["Tokens", "Cost"] * has_llm)
+    scores = text_table(["Policy", "Episodes", "KnownStructures", "mSUN", "AUDC", "AF", "EF", *extras])
+    costs = text_table(
+        ["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"] + (["Tokens", "Cost"] if has_llm else [])
+    )
     for row in rows:
         means = (with_error(row, "discoveries", 1), with_error(row, "msun", 3), with_error(row, "audc", 3))
         ratios = with_interval(row, "af", 2), with_interval(row, "ef", 2)
         scores.add_row(row["policy"], str(row["episodes"]), *means, *ratios, *(text(row) for text in extras.values()))
         statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
         seconds = (f"{row['oracle_seconds']:.1f}", f"{row['policy_seconds']:.1f}")
-        costs.add_row(row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}", *spending(row) * has_llm)
+        costs.add_row(
+            row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}", *(spending(row) if has_llm else [])
+        )
     notes = ["Means per episode; ± is the standard error.", *ratio_notes(results)] if rows else []
     return as_text(*setup_lines(results), *([scores, costs] if rows else [""]), *notes, *results.warnings)
 
 
-def setup_lines(results: Results) -> list[str]:
+def setup_lines(results: ResultTables) -> list[str]:
     lines = []
     for setup in results.setups:
-        settings, systems = setup.records[0].header.settings, sorted({r.header.system for r in setup.records})
+        settings = setup.records[0].header.settings
+        systems = sorted({r.header.system for r in setup.records})
         oracle = settings["oracle"].get("model") or settings["oracle"]["calculator"]
-        lines.append(
-            f"{', '.join(systems) if len(systems) <= 2 else f'{len(systems)} systems'} · "
-            f"{oracle}{', replayed' * ('pool' in settings)} · known: {'+'.join(dict.fromkeys(settings['known']))} · "
-            f"{settings['protocol']} · {settings['tolerance']:g} eV/atom · {settings['budget']} queries"
-            + f" in rounds of {settings['batch']}" * (settings["batch"] > 1)
-            + "".join(f" · {target.text(name)}" for name, target in setup.records[0].header.rules.objectives.items())
-        )
+        parts = [
+            ", ".join(systems) if len(systems) <= 2 else f"{len(systems)} systems",
+            f"{oracle}, replayed" if "pool" in settings else oracle,
+            f"known: {'+'.join(dict.fromkeys(settings['known']))}",
+            settings["protocol"],
+            f"{settings['tolerance']:g} eV/atom",
+            f"{settings['budget']} queries" + (f" in rounds of {settings['batch']}" if settings["batch"] > 1 else ""),
+            *(target.text(name) for name, target in setup.records[0].header.rules.objectives.items()),
+        ]
+        lines.append(" · ".join(parts))
     return lines
 
 
-def ratio_notes(results: Results) -> list[str]:
-    summary, against = results.summary, f"AF and EF are against {results.baseline!r}"
+def ratio_notes(results: ResultTables) -> list[str]:
+    summary = results.summary
+    against = f"AF and EF are against {results.baseline!r}"
     if not any(map(results.pooled_curves, summary["policy"])):
         return [f"AF and EF need a baseline: run {results.baseline!r} too, or use `made report --baseline`."]
     if results.convention == "paper":
@@ -61,4 +68,4 @@ def ratio_notes(results: Results) -> list[str]:
         "their 95% intervals are over systems" if summary["systems"].max() > 1 else "their intervals need two systems"
     )
     bounds = "Where too little was found to define a ratio, a bound or 'undefined' is shown."
-    return [f"{against}; {interval}.", *[bounds] * bool(summary[["af", "ef"]].isna().any(axis=None))]
+    return [f"{against}; {interval}.", *([bounds] if summary[["af", "ef"]].isna().any(axis=None) else [])]

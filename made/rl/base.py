@@ -1,39 +1,29 @@
 """What the two RL environments share: the episode, live or replayed; the draw of a system; masks and rewards."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from made import oracles
-from made.crystals import identity
-from made.crystals.crystal import Crystal
-from made.crystals.systems import System, parse_system, system_name
-from made.envs import features
-from made.envs.discovery import DEFAULT_SYSTEM
-from made.envs.episode import Episode
-from made.envs.rules import CoreRules, Rules
-from made.envs.state import State
-from made.errors import MadeError, unknown_name
-from made.known import sources
-from made.known.known_set import KnownSet
-from made.known.system_lists import parse_systems
-from made.oracles.cache import evaluate_all, evaluate_cached
-from made.oracles.oracle import DEFAULT_ORACLE
-from made.pools import load_pool
+from made.crystals import Crystal, InvalidStructure, System, parse_system, system_name
+from made.crystals.matching import identity
+from made.envs import DEFAULT_SYSTEM, CoreRules, Episode, EpisodeEnv, Observation, Query, Rules, features
+from made.envs.pools import load_pool
+from made.errors import unknown_name
+from made.io import parse_systems
+from made.known import KnownSet, sources
+from made.oracles import DEFAULT_ORACLE, evaluate_all, evaluate_cached
 
 SHAPING_SCALE = 0.1  # eV/atom
 
-Observation = dict[str, np.ndarray]
-
 
 @dataclass(frozen=True)
-class World:
+class PreparedSystem:
     """One system, ready to be played."""
 
     known: KnownSet
@@ -41,7 +31,7 @@ class World:
     candidates: list[Crystal]  # a pool's; none when live
 
 
-class MaskedEnv(gymnasium.Env[Observation, Any]):
+class MaskedEnv(EpisodeEnv):
     metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
 
     def __init__(
@@ -56,7 +46,9 @@ class MaskedEnv(gymnasium.Env[Observation, Any]):
     ) -> None:
         if unknown := sorted(rules.keys() - CoreRules.model_fields.keys()):
             raise unknown_name("argument", unknown[0], [*CoreRules.model_fields, "system", "pool", "oracle", "known"])
-        self.rules, self._shaping, self._known_spec = Rules.parse(rules), float(shaping), known or "prototypes"
+        self.rules = Rules.parse(rules)
+        self._shaping = float(shaping)
+        self._known_spec = known or "prototypes"
         self.pool = load_pool(pool) if pool else None
         self.systems = parse_systems(system or (self.pool.systems if self.pool else DEFAULT_SYSTEM))
         if self.pool:
@@ -71,54 +63,30 @@ class MaskedEnv(gymnasium.Env[Observation, Any]):
             self._oracle.require(each)
             if self.pool:
                 self.pool.require(each, self.rules.budget, self.rules.max_atoms)
-        self._evaluate: Callable[[Crystal], oracles.Evaluation] = (
-            self._oracle.evaluate if self.pool else partial(evaluate_cached, self._oracle)
-        )
-        self._worlds: dict[System, World] = {}
-        self._seed, self._index, self._potential = 0, -1, 0.0
-        self._episode: Episode | None = None
-
-    @property
-    def state(self) -> State:
-        """The frozen view that policies are given."""
-        return self._started().state
+        self._prepared: dict[System, PreparedSystem] = {}
 
     def action_masks(self) -> np.ndarray:
         """Which actions are allowed now. sb3-contrib looks for this name."""
         self._started()
         return self._rows[:, features.ALLOWED] > 0
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
-        super().reset(seed=seed)
-        if seed is not None:
-            self._seed, self._index = seed, -1
-        elif self._episode is None:
-            self._seed = int(self.np_random.integers(2**63))
-        options = options or {}
+    def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
         system = self.systems[self.np_random.integers(len(self.systems))]
         if "system" in options and (system := parse_system(options["system"])) not in self.systems:
             raise unknown_name("system", options["system"], map(system_name, self.systems))
-        self._index, self._world = options.get("episode", self._index + 1), self._world_of(system)
-        self._episode = Episode(self._world.known, self.rules, self._seed, self._index, self._world.matcher)
-        self._history, self._potential = features.History(system, self.rules.budget), 0.0
-        self._begin(self._episode)
-        return self._observe(self._episode), {"system": system_name(system)}
+        self._system = self._prepare(system)
+        self._history = features.History(system, self.rules.budget)
+        self._near_miss_credit = 0.0
+        episode = Episode(self._system.known, self.rules, self._seed, self._index, self._system.matcher)
+        self._begin(episode)
+        return episode, {"system": system_name(system)}
 
-    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        episode = self._started()
-        if not episode.budget_left:
-            raise gymnasium.error.ResetNeeded("The budget is spent. Call reset() to start another episode.")
-        before = episode.tally.discoveries
-        try:
-            choice = self._allowed(action)
-            query = episode.submit(self._structure(episode, choice), self._evaluate)
-        except NotAllowed as error:
-            query = episode.refuse(str(error))
-        reward = float(episode.tally.discoveries - before) + (self._shaped(episode) if self._shaping else 0.0)
-        info = query.scalar_info() | {"formula": query.formula, "discoveries": episode.tally.discoveries}
-        return self._observe(episode), reward, not episode.budget_left, False, info
+    def _evaluate(self, crystals: list[Crystal]) -> Iterable[oracles.Evaluation]:
+        return map(self._oracle.evaluate if self.pool else partial(evaluate_cached, self._oracle), crystals)
+
+    def _info(self, queries: Sequence[Query]) -> dict[str, Any]:
+        (query,) = queries
+        return query.scalar_info() | {"formula": query.formula, "discoveries": self._started().counter.discoveries}
 
     def _declare_spaces(self, actions: int, columns: Sequence[str]) -> None:
         self.columns = tuple(columns)
@@ -135,49 +103,43 @@ class MaskedEnv(gymnasium.Env[Observation, Any]):
         """The present row of each action."""
         raise NotImplementedError
 
-    def _structure(self, episode: Episode, choice: int) -> Crystal:
+    def _chosen(self, episode: Episode, choice: int) -> Crystal:
         raise NotImplementedError
 
     def _observe(self, episode: Episode) -> Observation:
-        history, tally = self._history.catch_up(episode.queries), episode.tally
+        history = self._history.catch_up(episode.queries)
         self._rows = self._action_rows(episode)
-        overall = history.episode_row(tally.hull, tally.discoveries, self.rules.tolerance)
+        overall = history.episode_row(episode.counter.hull, episode.counter.discoveries, self.rules.tolerance)
         return {"actions": self._rows.copy(), "episode": overall}
 
-    def _allowed(self, action: Any) -> int:
+    def _structure(self, episode: Episode, action: Any) -> Crystal:
         try:
             choice = operator.index(action)
         except TypeError:
-            raise NotAllowed("the action is not a whole number") from None
+            raise InvalidStructure("the action is not a whole number") from None
         if not 0 <= choice < len(self._rows) or not self._rows[choice, features.ALLOWED]:
-            raise NotAllowed(f"action {choice} is masked or out of range")
-        return choice
+            raise InvalidStructure(f"action {choice} is masked or out of range")
+        return self._chosen(episode, choice)
 
-    def _shaped(self, episode: Episode) -> float:
+    def _shaping_reward(self, episode: Episode) -> float:
         """Credit for near misses, taken back at the end: the return stays the number of discoveries."""
-        excess = episode.tally.distances - self.rules.tolerance
-        is_near_miss = np.array([query.eligible for query in episode.queries]) & ~episode.tally.stable
-        potential = float(np.exp(-excess[is_near_miss] / SHAPING_SCALE).sum()) if episode.budget_left else 0.0
-        change, self._potential = potential - self._potential, potential
-        return self._shaping * change
+        before = self._near_miss_credit
+        if self._shaping:
+            excess = episode.counter.distances - self.rules.tolerance
+            is_near_miss = np.array([query.eligible for query in episode.queries]) & ~episode.counter.stable
+            self._near_miss_credit = (
+                float(np.exp(-excess[is_near_miss] / SHAPING_SCALE).sum()) if episode.budget_left else 0.0
+            )
+        return self._shaping * (self._near_miss_credit - before)
 
-    def _world_of(self, system: System) -> World:
-        if system not in self._worlds:
-            stock = self.pool.stock(system) if self.pool else None
-            listings = stock.known if stock else sources.find(self._known_spec, system).listings
+    def _prepare(self, system: System) -> PreparedSystem:
+        if system not in self._prepared:
+            system_data = self.pool.system_data(system) if self.pool else None
+            listings = system_data.known if system_data else sources.find(self._known_spec, system).listings
             relax = partial(evaluate_all, self._oracle, description=f"Relaxing the known {system_name(system)} phases")
-            self._worlds[system] = World(
+            self._prepared[system] = PreparedSystem(
                 self.rules.known_set(system, listings, relax),
                 self.pool.matcher(system) if self.pool else identity.matches,
-                [each for each in stock.candidates if len(each) <= self.rules.max_atoms] if stock else [],
+                [each for each in system_data.candidates if len(each) <= self.rules.max_atoms] if system_data else [],
             )
-        return self._worlds[system]
-
-    def _started(self) -> Episode:
-        if self._episode is None:
-            raise gymnasium.error.ResetNeeded("Call reset() first.")
-        return self._episode
-
-
-class NotAllowed(MadeError):
-    """An action that cannot be carried out. It costs a query, like any invalid proposal."""
+        return self._prepared[system]

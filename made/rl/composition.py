@@ -5,22 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from made.crystals.crystal import Crystal
-from made.crystals.formulas import FormulaSpace, every_formula, formula_space
-from made.crystals.systems import System
-from made.envs import features
-from made.envs.episode import Episode
+from made.crystals import Crystal, FormulaSpace, InvalidStructure, System, every_formula, formula_space
+from made.envs import Episode, features
 from made.errors import MadeError
 from made.policies.on_pool import selector_on_pool
-from made.policies.pipeline import NoCandidate, Pipeline, narrowed, scores_of
-from made.rl.base import MaskedEnv, NotAllowed
+from made.policies.pipeline import NoCandidate, Pipeline, narrow_space, scores_of
+from made.rl.base import MaskedEnv
 
 
 class CompositionEnv(MaskedEnv):
-    """The action picks a formula, `formulas[action]`; a generator and a selector supply the structure.
+    """`made/Composition-v0`: the action picks `formulas[action]`, and a generator and a selector supply the structure.
 
     On a pool, the generator is the pool, and a formula is masked once its candidates are used up.
-    docs/reinforcement-learning.md gives the arguments and the observations.
+
+    Args:
+        generator: What makes the candidates when there is no pool; `template` by default.
+        selector: What chooses among a formula's candidates.
+        candidates_per_formula: How many the generator is asked for.
+        **arguments: `system` (one or a list), `pool`, `oracle`, `known`, `shaping`, `budget`, `tolerance` (eV/atom),
+            `protocol` and `max_atoms`. The Reinforcement learning page has them, and the observations.
+
+    Examples:
+        >>> env = gymnasium.make("made/Composition-v0", pool="quickstart", budget=1)
+        >>> observation, info = env.reset(seed=0)
+        >>> observation, reward, terminated, truncated, info = env.step(env.unwrapped.action_masks().argmax())
+        >>> terminated
+        True
     """
 
     def __init__(
@@ -36,7 +46,7 @@ class CompositionEnv(MaskedEnv):
         self._pipeline = Pipeline.parse(parts | {"candidates_per_formula": candidates_per_formula})
         self._counts = every_formula(self.systems[0], self.rules.max_atoms).counts
         self._float_counts = self._counts.astype(float)
-        self._starts: dict[System, tuple[features.Table, dict[int, list[Crystal]]]] = {}
+        self._starts: dict[System, tuple[features.FeatureTable, dict[int, list[Crystal]]]] = {}
         self._declare_spaces(len(self._counts), features.FORMULA_COLUMNS)
 
     @property
@@ -47,37 +57,40 @@ class CompositionEnv(MaskedEnv):
     def _begin(self, episode: Episode) -> None:
         if (system := episode.known.system) not in self._starts:
             self._starts[system] = self._start(episode)
-        table, shelves = self._starts[system]
-        self._table, self._shelves = table.copy(), dict(shelves)
+        table, by_action = self._starts[system]
+        self._table = table.copy()
+        self._by_action = dict(by_action)
 
-    def _start(self, episode: Episode) -> tuple[features.Table, dict[int, list[Crystal]]]:
-        system, shelves = episode.known.system, defaultdict(list)
+    def _start(self, episode: Episode) -> tuple[features.FeatureTable, dict[int, list[Crystal]]]:
+        system = episode.known.system
+        by_action = defaultdict(list)
+        space = FormulaSpace(system, self._counts)
         if self.pool:
-            candidates = self._world.candidates
-            actions = self.formulas.find(np.array([crystal.counts(system) for crystal in candidates]))
+            candidates = self._system.candidates
+            actions = space.find(np.array([crystal.counts(system) for crystal in candidates]))
             for action, crystal in zip(actions.tolist(), candidates, strict=True):
-                shelves[action].append(crystal)
+                by_action[action].append(crystal)
         else:
-            able = narrowed(self._pipeline.generator, episode.state, formula_space(system, self.rules.max_atoms))
-            actions = self.formulas.find(able.counts)
+            able = narrow_space(self._pipeline.generator, episode.state, formula_space(system, self.rules.max_atoms))
+            actions = space.find(able.counts)
         rows = features.formula_rows(system, self._float_counts, episode.known.hull.fractions)
         rows[:, features.ALLOWED] = np.isin(np.arange(len(rows)), actions)
-        table = features.Table(rows, self._float_counts)
+        table = features.FeatureTable(rows, self._float_counts)
         table.catch_up(self._history, episode.known.hull)
-        return table, shelves
+        return table, by_action
 
     def _action_rows(self, episode: Episode) -> np.ndarray:
-        return self._table.catch_up(self._history, episode.tally.hull)
+        return self._table.catch_up(self._history, episode.counter.hull)
 
-    def _structure(self, episode: Episode, choice: int) -> Crystal:
+    def _chosen(self, episode: Episode, choice: int) -> Crystal:
         if not self.pool:
             try:
                 return self._pipeline.best_of(episode.state, [self.formulas[choice]])
             except NoCandidate as error:
                 self._table.rows[choice, features.ALLOWED] = 0
-                raise NotAllowed(str(error)) from None
-        shelf = self._shelves[choice]
-        best = int(scores_of(self._pipeline.selector, episode.state, shelf).argmax()) if len(shelf) > 1 else 0
-        self._shelves[choice] = shelf[:best] + shelf[best + 1 :]
-        self._table.rows[choice, features.ALLOWED] = len(shelf) > 1
-        return shelf[best]
+                raise InvalidStructure(str(error)) from None
+        candidates = self._by_action[choice]
+        best = int(scores_of(self._pipeline.selector, episode.state, candidates).argmax()) if len(candidates) > 1 else 0
+        self._by_action[choice] = candidates[:best] + candidates[best + 1 :]
+        self._table.rows[choice, features.ALLOWED] = len(candidates) > 1
+        return candidates[best]

@@ -15,7 +15,8 @@ class RowScorer(BaseFeaturesExtractor):
     """Its output is each action's logit, and then the value."""
 
     def __init__(self, observation_space: Any, width: int) -> None:
-        (actions, columns), (overall,) = observation_space["actions"].shape, observation_space["episode"].shape
+        actions, columns = observation_space["actions"].shape
+        (overall,) = observation_space["episode"].shape
         super().__init__(observation_space, actions + 1)
         self.trunk = nn.Sequential(nn.Linear(columns + overall, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh())
         self.logit = nn.Linear(width, 1)
@@ -23,7 +24,8 @@ class RowScorer(BaseFeaturesExtractor):
         nn.init.zeros_(self.logit.weight)  # it starts as the random policy
 
     def forward(self, observations: dict[str, Tensor]) -> Tensor:
-        rows, overall = observations["actions"], observations["episode"]
+        rows = observations["actions"]
+        overall = observations["episode"]
         allowed = rows[..., ALLOWED] > 0
         batch, action = allowed.nonzero(as_tuple=True)
         hidden = self.trunk(torch.cat([rows[batch, action], overall[batch]], dim=1))
@@ -44,7 +46,8 @@ class RowPolicy(MaskableMultiInputActorCriticPolicy):
 
     def _build(self, lr_schedule: Any) -> None:
         self._build_mlp_extractor()
-        self.action_net, self.value_net = _Columns(slice(None, -1)), _Columns(slice(-1, None))
+        self.action_net = _Columns(slice(None, -1))
+        self.value_net = _Columns(slice(-1, None))
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)
 
 

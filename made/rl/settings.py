@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from made.envs.rules import CoreRules
+from made.envs import CoreRules
 
 ENV_KEYS = {
     "pool",
@@ -20,7 +20,7 @@ ENV_KEYS = {
 }
 
 
-class Training(CoreRules):
+class AgentTraining(CoreRules):
     env: Literal["selection", "composition"] = "selection"
     pool: str | None = "quickstart"  # null trains on live relaxations
     systems: Any = None

@@ -15,39 +15,38 @@ from matplotlib.figure import Figure
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
-from made import array_files
-from made.crystals.systems import system_name
+from made._utils import array_files, as_csv, differences, locked_folder, notice, progress, without_secrets, write_files
+from made._utils.torch_state import TorchState, optimiser_tensors, restore_optimiser
+from made.crystals import system_name
 from made.errors import MadeError
-from made.oracles.torch_models import TorchState, optimiser_tensors, restore_optimiser
 from made.policies.agents import AGENT_FILE, Agent
-from made.progress import notice, progress
 from made.rl.network import RowPolicy
-from made.rl.settings import Training
-from made.settings import differences, without_secrets
-from made.storage import claimed, write_files
-from made.tables import as_csv
+from made.rl.settings import AgentTraining
 
-STATE_FORMAT, STATE_VERSION, STATE_FILE = "made-agent-state", 1, "state.safetensors"
+STATE_FORMAT = "made-agent-state"
+STATE_VERSION = 1
+STATE_FILE = "state.safetensors"
 FREE_TO_CHANGE = {"steps", "minutes", "out"}
 CURVE_EVERY_SECONDS = 30.0
 
 Curve = list[dict[str, float]]
 
 
-def train(settings: Training) -> Curve:
+def train(settings: AgentTraining) -> Curve:
     """Train until `steps` or `minutes` is reached, going on from whatever `settings.out` holds."""
     if settings.envs * settings.rollout_steps < settings.batch_size or settings.rollout_steps < settings.budget:
         raise MadeError("rollout_steps must be at least the budget, and envs times that at least batch_size. Raise it.")
     envs = [gymnasium.make(settings.env_id, **settings.env_arguments).unwrapped for _ in range(settings.envs)]
-    with claimed(settings.out), TorchState.for_precision("float32").applied():
-        run = _Run(settings, envs)
+    with locked_folder(settings.out), TorchState.for_precision("float32").applied():
+        run = _AgentRun(settings, envs)
         run.finish()
     return run.curve
 
 
-class _Run:
-    def __init__(self, settings: Training, envs: list[Any]) -> None:
-        self.settings, self.env = settings, envs[0]
+class _AgentRun:
+    def __init__(self, settings: AgentTraining, envs: list[Any]) -> None:
+        self.settings = settings
+        self.env = envs[0]
         self.recipe = without_secrets(settings.model_dump(mode="json", exclude=FREE_TO_CHANGE))
         self.recipe["pool"] = self.env.pool and f"sha256 {self.env.pool.content_hash}"
         self.recipe["systems"] = list(map(system_name, self.env.systems))
@@ -68,7 +67,8 @@ class _Run:
         self.curve: Curve = self._resumed()
 
     def finish(self) -> None:
-        settings, drawn = self.settings, time.monotonic()
+        settings = self.settings
+        drawn = time.monotonic()
         with progress("Steps", settings.steps) as update:
             while self._total("steps") < settings.steps and self._total("minutes") < (settings.minutes or np.inf):
                 self._update()
@@ -82,7 +82,8 @@ class _Run:
 
     def _update(self) -> None:
         """Each rollout starts new episodes from its own seed, so a resumed run repeats an unbroken one."""
-        began, steps = time.monotonic(), self.settings.envs * self.settings.rollout_steps
+        began = time.monotonic()
+        steps = self.settings.envs * self.settings.rollout_steps
         self.model.set_random_seed(int(np.random.default_rng([self.settings.seed, len(self.curve)]).integers(2**31)))
         self.model.learn(steps, log_interval=None)
         self.curve.append(
@@ -97,33 +98,36 @@ class _Run:
         return self.curve[-1][name] if self.curve else 0
 
     def _save(self) -> None:
-        scorer, optimiser = self.model.policy.features_extractor, self.model.policy.optimizer
+        scorer = self.model.policy.features_extractor
         surrogate = without_secrets(dict(self.env.surrogate.settings)) if self.settings.env == "selection" else None
         agent = Agent(scorer.actor_layers(), self.settings.env, surrogate)
         agent.save(self.settings.out / AGENT_FILE, self.recipe | self.curve[-1])
-        tensors = scorer.state_dict() | optimiser_tensors(optimiser)
+        tensors = scorer.state_dict() | optimiser_tensors(self.model.policy.optimizer)
         arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
         description = {"recipe": self.recipe, "curve": self.curve}
         array_files.write(self.settings.out / STATE_FILE, STATE_FORMAT, STATE_VERSION, arrays, description)
 
     def _resumed(self) -> Curve:
-        out, remedy = self.settings.out, "Choose another `out`."
+        out = self.settings.out
+        remedy = "Choose another `out`."
         if not (out / STATE_FILE).exists():
             if (out / AGENT_FILE).exists():
                 raise MadeError(f"{out} holds an agent, but no {STATE_FILE} to resume from. {remedy}")
             return []
         arrays, description = array_files.read(out / STATE_FILE, STATE_FORMAT, STATE_VERSION, remedy)
-        defaults = Training().model_dump(mode="json", exclude=FREE_TO_CHANGE)  # for keys newer than the file
+        defaults = AgentTraining().model_dump(mode="json", exclude=FREE_TO_CHANGE)  # for keys newer than the file
         if changes := list(differences(defaults | description["recipe"], self.recipe)):
             raise MadeError(f"{out} was trained with other settings. Changed: {'; '.join(changes)}. {remedy}")
-        policy, tensors = self.model.policy, {name: torch.tensor(array) for name, array in arrays.items()}
+        policy = self.model.policy
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         policy.features_extractor.load_state_dict({name: t for name, t in tensors.items() if "/" not in name})
         restore_optimiser(policy.optimizer, {name: t for name, t in tensors.items() if "/" in name})
         notice(f"Going on from step {description['curve'][-1]['steps']:,} in {out}.")
         return description["curve"]
 
     def _draw(self) -> None:
-        table, figure = pd.DataFrame(self.curve), Figure(figsize=(6, 3.5), layout="constrained")
+        table = pd.DataFrame(self.curve)
+        figure = Figure(figsize=(6, 3.5), layout="constrained")
         axes = figure.add_subplot(xlabel="Steps", ylabel=f"Discoveries in {self.settings.budget} queries")
         axes.plot(table["steps"], table["discoveries"])
         axes.set_ylim(bottom=0)

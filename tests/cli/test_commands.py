@@ -8,9 +8,9 @@ from ase.build import bulk
 from helpers import QUICK, b1, b2, cube, made_command
 
 import made
-from made import catalog
 from made.cli import main
-from made.known.system_lists import paper_metals, parse_systems
+from made.config import catalog
+from made.io.system_lists import paper_metals, parse_systems
 from made.policies import registry
 
 

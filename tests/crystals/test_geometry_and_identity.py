@@ -10,9 +10,9 @@ from pymatgen.analysis.structure_matcher import StructureMatcher
 
 from made.crystals import geometry, symmetry
 from made.crystals.crystal import Crystal
-from made.crystals.identity import Catalogue, matches
+from made.crystals.matching.identity import Catalogue, matches
 from made.crystals.prototypes import aflow_prototypes
-from made.policies.generators import random_cell
+from made.policies.generators.random_cells import random_cell
 
 
 @given(st.integers(0, 10**6), st.integers(1, 6), st.integers(-6, 6))

@@ -10,9 +10,9 @@ from helpers import Stub, b1, b2, l12
 
 from made import MadeError, csp
 from made.cli import main
-from made.crystals.coverage import rms_distance
 from made.crystals.crystal import Crystal
-from made.crystals.identity import matches
+from made.crystals.matching.coverage import rms_distance
+from made.crystals.matching.identity import matches
 from made.csp import methods, statistics
 from made.csp.protocols import strict_tests
 

@@ -10,20 +10,22 @@ from helpers import Stub, b1, b2, l12, started, textbook
 from made import csp
 from made.cli import main
 from made.crystals.crystal import Crystal
-from made.crystals.datasets import open_dataset, parse_family
 from made.crystals.formulas import parse_formula
-from made.crystals.identity import matches
-from made.policies.predictors import merged
+from made.crystals.matching.identity import matches
+from made.io.datasets import open_dataset, parse_family
+from made.models.templates import chemistry, predictor
+from made.models.templates.index import LibraryIndex
+from made.policies.generators.predictors import merged
 from made.policies.registry import build
-from made.templates import chemistry, predictor
-from made.templates.shelves import Structures
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def shelved(tmp_path):
     def shelve(*structures):
         ase.io.write(tmp_path / "library.extxyz", structures)
-        return Structures(open_dataset(str(tmp_path / "library.extxyz")))
+        return LibraryIndex(open_dataset(str(tmp_path / "library.extxyz")))
 
     return shelve
 

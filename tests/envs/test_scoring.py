@@ -14,7 +14,7 @@ from pymatgen.core import DummySpecies, Lattice, Molecule, Structure
 
 from made import oracles
 from made.crystals.crystal import Crystal
-from made.crystals.identity import Catalogue
+from made.crystals.matching.identity import Catalogue
 
 BUDGET = 20
 

@@ -13,7 +13,7 @@ from made.crystals import symmetry
 from made.crystals.crystal import Crystal
 from made.crystals.formulas import formula_space
 from made.csp import distances
-from made.policies import chemeleon
+from made.policies.generators import chemeleon
 from made.policies.registry import build
 
 for package in ("pyxtal", "chemeleon_dng", "matminer"):

@@ -7,11 +7,10 @@ from ase.build import bulk
 from helpers import QUICK, b1, b2, l12
 from pymatgen.entries.computed_entries import ComputedStructureEntry
 
-from made import MadeError
+from made import MadeError, records
 from made.cli import main
 from made.crystals.crystal import Crystal
 from made.known import sources
-from made.runs import records
 
 pytest.importorskip("mp_api", reason="needs the extras; run `make test-extras`")
 

@@ -11,7 +11,8 @@ from helpers import QUICK, assert_batches_change_nothing, b2, l12, made_command,
 
 import made
 from made import MadeError, oracles
-from made.oracles import extras, torch_models
+from made._utils import torch_state
+from made.oracles.potentials import torch_potential as extras
 
 for package in ("orb_models", "chgnet"):
     pytest.importorskip(package, reason="needs the extras; run `make test-extras`")
@@ -66,7 +67,7 @@ def mace_weights(tmp_path_factory):
 
 
 def own_mace(weights, precision, monkeypatch):
-    with monkeypatch.context() as patch, torch_models.TorchState.current().applied():
+    with monkeypatch.context() as patch, torch_state.TorchState.current().applied():
         patch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
         from mace.calculators import mace_mp
 
@@ -77,7 +78,7 @@ def test_orb(orb_weights):
     from orb_models.forcefield import pretrained
     from orb_models.forcefield.calculator import ORBCalculator
 
-    with torch_models.TorchState.current().applied():
+    with torch_state.TorchState.current().applied():
         expected = answers(ORBCalculator(pretrained.orb_v3_conservative_inf_omat(orb_weights, "cpu", compile=False)))
     oracle = oracles.load("orb-v3", weights=orb_weights)
     assert_matches(oracle, expected)
@@ -111,7 +112,7 @@ def test_a_batch_gives_what_single_relaxations_do(model, orb_weights, mace_weigh
 
 
 def test_models_keep_their_own_precision_and_leave_torch_as_it_was(mace_weights, orb_weights, monkeypatch):
-    before = torch_models.TorchState.current()
+    before = torch_state.TorchState.current()
     double = oracles.load("mace-mp-0", weights=mace_weights, precision="float64", fmax=0.5)
     assert oracles.load("orb-v3", weights=orb_weights, max_steps=0).evaluate(ATOMS).energy_per_atom is not None
     np.testing.assert_allclose(
@@ -119,7 +120,7 @@ def test_models_keep_their_own_precision_and_leave_torch_as_it_was(mace_weights,
     )
     with pytest.raises(ValueError, match="29"):
         double.calculator().get_potential_energy(b2("CuAl"))
-    assert torch_models.TorchState.current() == before and "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD" not in os.environ
+    assert torch_state.TorchState.current() == before and "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD" not in os.environ
 
 
 def test_mace_mp_0_medium_is_fetched_by_name_and_a_cut_download_is_tried_again(mace_weights, server, empty_cache):

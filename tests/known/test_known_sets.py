@@ -11,7 +11,7 @@ from pymatgen.core import Structure
 from made import MadeError, oracles
 from made.crystals import geometry
 from made.crystals.crystal import Crystal
-from made.crystals.library import Listing
+from made.io.library import Listing
 from made.known import embedded, sources
 from made.known.known_set import paper_known_set, strict_known_set
 
@@ -52,8 +52,8 @@ def test_a_missing_end_point_is_named_and_can_be_supplied(tmp_path):
     assert started(known=[tmp_path / "mine.extxyz", "elements"]).state.hull.formation_energy("AlNi", 0) > 0
 
 
-def test_an_end_point_that_the_oracle_cannot_price_is_named():
-    with pytest.raises(MadeError, match=r"could not price pure Al \(the calculator returned"):
+def test_an_end_point_that_the_oracle_cannot_evaluate_is_named():
+    with pytest.raises(MadeError, match=r"could not evaluate pure Al \(the calculator returned"):
         started(oracle=Stub({"Al": float("nan")}))
 
 
@@ -71,7 +71,7 @@ def test_entries_that_fail_stay_off_the_hull_but_are_still_known():
     )
     known = strict_known_set(("Al", "Ni"), given, relax_with(Stub({"AlNi3": -50})))
     assert [entry.label for entry in known.entries] == ["al", "ni"]
-    assert {entry.label for entry in known.unpriced} == {"hole", "gas"}
+    assert {entry.label for entry in known.failed} == {"hole", "gas"}
     assert Crystal.of(l12()) in known.geometries
 
 

@@ -26,7 +26,9 @@ def served(server, empty_cache, monkeypatch):
     ]
     table = pd.DataFrame({"material_id": [e.entry_id for e in entries], "entry": [e.as_dict() for e in entries]})
     server.routes[PATH] = body = gzip.compress(table.to_json().encode())
-    monkeypatch.setattr(snapshot, "SNAPSHOT", dataclasses.replace(snapshot.SNAPSHOT, md5=hashlib.md5(body).hexdigest()))
+    monkeypatch.setattr(
+        snapshot, "SNAPSHOT", dataclasses.replace(snapshot.SNAPSHOT, checksum=f"md5:{hashlib.md5(body).hexdigest()}")
+    )
     return server
 
 

@@ -11,6 +11,8 @@ from scripted_llm import act, fields
 import made
 from made.cli import main
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-made-test-0123456789"
 
 

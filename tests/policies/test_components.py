@@ -10,7 +10,7 @@ from made import MadeError, oracles, policies
 from made.crystals import symmetry
 from made.crystals.crystal import Crystal
 from made.crystals.formulas import formula_space
-from made.crystals.identity import matches
+from made.crystals.matching.identity import matches
 from made.oracles.meter import metered
 from made.policies.registry import build
 
@@ -146,7 +146,7 @@ def test_the_surrogate_ranks_against_its_own_hull_whatever_the_oracles_scale():
     assert scores[0] == pytest.approx([0.66, 0.43], abs=0.06)  # below the hull, and so first
 
 
-def test_the_surrogate_prices_once_and_ranks_again_as_the_hull_moves():
+def test_the_surrogate_evaluates_once_and_ranks_again_as_the_hull_moves():
     env, selector, batch = started(), build("selector", "surrogate"), crystals(b1(), l12())
     before = selector.score(env.state, batch)
     env.step(b2())

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from helpers import ROOT, b2, l12
 
-from made import MadeError, catalog, policies
+from made import MadeError, policies
+from made.config import catalog
 from made.policies import registry
+
+pytestmark = pytest.mark.slow
 
 NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react", "agent", "replay"}  # checked in tests/extras, llm and rl
 ARGUMENTS = {

@@ -16,8 +16,21 @@ import made
 from made import cli
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-PACKAGES = ["made", *(f"made.{name}" for name in ["analysis", "csp", "envs", "hull", "measures", "oracles", "policies", "pools"])]
-TABLES = ["queries", "episodes", "curves", "summary", "comparisons", "discoveries", "newness", "diversity", "unfinished"]
+PACKAGES = [
+    "made",
+    *(f"made.{name}" for name in ["analysis", "csp", "envs", "hull", "measures", "oracles", "policies", "pools"]),
+]
+TABLES = [
+    "queries",
+    "episodes",
+    "curves",
+    "summary",
+    "comparisons",
+    "discoveries",
+    "newness",
+    "diversity",
+    "unfinished",
+]
 # Their docstrings name what is public; the rest of their members never was.
 ONLY_THESE_MEMBERS = {"ReplayPool": {"systems", "candidates"}}
 

@@ -10,15 +10,15 @@ from release import interface
 from made.csp import ablation
 from made.csp import settings as csp
 from made.envs.objectives import Objective
-from made.launchers.settings import Launcher
 from made.llm.settings import LlmSettings
-from made.maskgxt import settings as maskgxt
-from made.oracles.espresso import EspressoSettings
+from made.models.maskgxt import settings as maskgxt
+from made.oracles.potentials.espresso import EspressoSettings
 from made.oracles.settings import OracleSettings
 from made.policies import registry
 from made.rl import settings as rl
-from made.runs.config import Sweep
-from made.runs.pool_building import PoolSettings
+from made.runner.launchers.settings import Launcher
+from made.runner.pool_building import PoolSettings
+from made.runner.settings import Sweep
 
 RELEASED = json.loads(Path(__file__).with_name("fea2598.json").read_text())
 SETTINGS = {
@@ -29,10 +29,10 @@ SETTINGS = {
     "llm": LlmSettings,
     "objective": Objective,
     "pool": PoolSettings,
-    "train maskgxt": maskgxt.Training,
-    "train rl": rl.Training,
-    "csp predict": csp.Prediction,
-    "csp eval": csp.Evaluation,
+    "train maskgxt": maskgxt.MaskGxtTraining,
+    "train rl": rl.AgentTraining,
+    "csp predict": csp.PredictionSettings,
+    "csp eval": csp.EvaluationSettings,
     "csp ablate": ablation.Ablation,
 }
 

@@ -9,6 +9,8 @@ from helpers import ROOT, outcomes
 import made
 from made.cli import main
 
+pytestmark = pytest.mark.slow
+
 RUN = ["run", "sweep.yaml", "pool=small.pool"]
 
 

@@ -6,13 +6,15 @@ import shutil
 
 import pandas as pd
 import pytest
-from helpers import POOLED, QUICK, ROOT
+from helpers import POOLED, QUICK, ROOT, require_program
 from selenium import webdriver
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
 import made
 from made.cli import main
+
+pytestmark = pytest.mark.slow
 
 NAMES = ["</script><img src=x onerror=alert(1)><b>bold</b> $script", "=1+1"]
 FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
@@ -46,8 +48,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser(folder):
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")) or not shutil.which("chromedriver"):
-        pytest.skip("needs chromium and chromedriver on PATH")
+    program = shutil.which("chromium") or shutil.which("google-chrome")
+    require_program(program and shutil.which("chromedriver"), "chromium and chromedriver on PATH")
     options = webdriver.ChromeOptions()
     options.binary_location = program
     for flag in [*FLAGS.split(), "disable-sync", "window-size=1280,2000", "host-resolver-rules=MAP * ~NOTFOUND"]:
@@ -156,7 +158,7 @@ def test_property_targets_have_a_section_of_their_own(browser, tmp_path):
     assert main(["report", f"{ROOT}/tests/fixtures/run-v2", "--out", str(tmp_path)]) == 0
     browser.get((tmp_path / "index.html").as_uri())
     WebDriverWait(browser, 30, 0.05).until(lambda _: find(browser, "#episodes[data-shown]"))
-    assert texts(browser, "#objectives th")[1:4] == ["Hypervolume", "Found", "density (g/cm³)"]
+    assert texts(browser, "#objectives th")[1:4] == ["Hypervolume", "KnownStructures", "density (g/cm³)"]
     assert texts(browser, "#objectives td")[:3] == ["Scripted", "230.6", "2.0"]
     assert find(browser, "#objectives img")[0].get_property("naturalWidth") > 0 and not browser.get_log("browser")
     assert texts(browser, "#queries td:nth-child(3)") == ["discovery", "off target", "discovery", "invalid"]

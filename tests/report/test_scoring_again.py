@@ -11,14 +11,13 @@ from ase.build import bulk
 from helpers import POOLED, QUICK, ROOT, b1, b2, l12, outcomes, rattled, textbook
 
 import made
-from made.analysis import curves
-from made.analysis.intervals import mean_interval
 from made.cli import main
 from made.crystals.crystal import Crystal
-from made.crystals.frameworks import is_new_framework
-from made.measures import newness
-from made.report.tables import Table, as_latex, as_markdown
-from made.templates.shelves import Prototypes
+from made.crystals.matching.frameworks import is_new_framework
+from made.metrics import curves, newness
+from made.metrics.intervals import mean_interval
+from made.models.templates.index import PrototypeIndex
+from made.report.tables import ReportTable, as_latex, as_markdown
 
 STORED = ROOT / "tests/fixtures/run-v1"
 
@@ -78,15 +77,15 @@ def test_frameworks_and_types():
     doped.symbols[0] = "Al"
     crystals = list(map(Crystal.of, [l12(), doped, b1(), textbook()[3]]))
     assert [is_new_framework(crystal, known) for crystal in crystals] == [False, False, True, True]
-    assert [newness.is_new_type(crystal, Prototypes()) for crystal in crystals] == [False, True, False, False]
+    assert [newness.is_new_type(crystal, PrototypeIndex()) for crystal in crystals] == [False, True, False, False]
 
 
 def test_new_frameworks_that_the_first_measures_claimed_are_checked_again(tmp_path):
     """Both finds are known frameworks, so only measures that are taken at their word make them new."""
     shutil.copytree(ROOT / "tests/fixtures/run-v2", tmp_path / "run")
     path = tmp_path / "run/episodes/Scripted/Al-Ni/000.jsonl"
-    claimed = path.read_text().replace('"new_framework":false', '"new_framework":true')
-    for text, count in ((claimed, 2), (claimed.replace('"measures":{"version":2,', '"measures":{'), 0)):
+    locked_folder = path.read_text().replace('"new_framework":false', '"new_framework":true')
+    for text, count in ((locked_folder, 2), (locked_folder.replace('"measures":{"version":2,', '"measures":{'), 0)):
         path.write_text(text)
         for rules in ({}, {"tolerance": 0.2}):
             assert made.load_results(tmp_path / "run", **rules).newness["new_frameworks"].tolist() == [count]
@@ -132,7 +131,7 @@ def test_exports_hold_the_same_figures(tmp_path):
 
 
 def test_names_stay_text_in_markdown_and_latex():
-    table = Table(["Policy"], [[r"a|b <i>_$\input{x}%"]])
+    table = ReportTable(["Policy"], [[r"a|b <i>_$\input{x}%"]])
     assert r"| a\|b \<i\>\_\$\\input{x}% |" in as_markdown(table, [])
     assert r"a\textbar{}b \textless{}i\textgreater{}\_\$\textbackslash{}input\{x\}\% \\" in as_latex(table, [])
 

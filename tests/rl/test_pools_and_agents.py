@@ -21,6 +21,8 @@ from made.policies.agents import load_agent
 from made.policies.registry import build
 from made.rl.network import RowScorer
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = ROOT / "tests/fixtures"
 SMALL = ["budget=8", "max_atoms=4", "envs=4", "rollout_steps=16", "batch_size=32", "width=8"]
 

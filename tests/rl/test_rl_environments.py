@@ -12,7 +12,9 @@ from stable_baselines3.common.env_checker import check_env as check_sb3
 import made
 from made import MadeError
 from made.envs import FlatDiscovery, features
-from made.pools import file
+from made.envs.pools import file
+
+pytestmark = pytest.mark.slow
 
 IDS = ["made/Composition-v0", "made/Selection-v0"]
 LIVE = {"system": "Al-Ni", "oracle": "emt", "known": "elements", "max_atoms": 4, "budget": 4}
@@ -114,10 +116,10 @@ def test_the_action_names_the_formula_or_the_candidate():
 def test_observations_hold_nothing_of_unqueried_answers(name, pool, tmp_path):
     env = gymnasium.make(name, pool=pool, system="Al-Ni", budget=6)
     steps = rollout(env, 1)
-    header, stocks = file.read(made.load_pool(pool).path)
-    for crystal in set(stocks[0].candidates) - {query.submitted for query in env.unwrapped.state.queries}:
-        stocks[0].answers[crystal] = dataclasses.replace(stocks[0].answers[crystal], energy_per_atom=-1.0)
-    file.write(tmp_path / "other.pool", header, stocks)
+    header, systems_data = file.read(made.load_pool(pool).path)
+    for crystal in set(systems_data[0].candidates) - {query.submitted for query in env.unwrapped.state.queries}:
+        systems_data[0].answers[crystal] = dataclasses.replace(systems_data[0].answers[crystal], energy_per_atom=-1.0)
+    file.write(tmp_path / "other.pool", header, systems_data)
     np.testing.assert_equal(
         rollout(gymnasium.make(name, pool=tmp_path / "other.pool", system="Al-Ni", budget=6), 1), steps
     )

@@ -10,9 +10,10 @@ from numba import njit
 
 from made.oracles.engine.convolution import Features
 from made.oracles.engine.couplings import DEGREES
-from made.oracles.engine.lanes import WIDTH, Code, kernel
+from made.oracles.engine.simd import WIDTH, Code, kernel
 
-TILE_ROWS, TILE_BLOCKS = 6, 2  # twelve sums and their operands fit sixteen registers
+TILE_ROWS = 6
+TILE_BLOCKS = 2  # twelve sums and their operands fit sixteen registers
 
 
 @njit(cache=True)
@@ -33,15 +34,16 @@ def gate_backward(summed: Features, tanh: np.ndarray, d_outputs: Features, d_sum
 
 
 @njit(cache=True)
-def turn(features: Features, sources: np.ndarray, targets: np.ndarray, matrices: Features, keep: int) -> None:
+def rotate(features: Features, sources: np.ndarray, targets: np.ndarray, matrices: Features, keep: int) -> None:
     """Set each of the atoms `targets` to its rotated source, plus what it held if `keep` is 1."""
-    _turn((features, sources, targets, matrices, keep))
+    _rotate((features, sources, targets, matrices, keep))
 
 
 @kernel
 def _mix(code: Code, source: Any, weights: Any, target: Any, rows: Any, keep: Any) -> None:
     def tile(first_row: Any, height: int, first_block: Any) -> None:
-        sums, places = code.registers(height * TILE_BLOCKS), list(np.ndindex(height, TILE_BLOCKS))
+        sums = code.registers(height * TILE_BLOCKS)
+        places = list(np.ndindex(height, TILE_BLOCKS))
         targets = [target.rows(first_block + k, first_row) for k in range(TILE_BLOCKS)]
         with code.when_equal(keep, 1):
             for place, (row, k) in enumerate(places):
@@ -73,7 +75,8 @@ def _gated(code: Code, summed: Any, tanh: Any, outputs: Any, distinct: Any) -> A
     for degree in DEGREES:
         for block in code.range(0, outputs[degree].shape[0]):
             for atom in code.range(0, distinct):
-                place, gate_place = (block, atom * (2 * degree + 1)), (first_gate + block, atom)
+                place = (block, atom * (2 * degree + 1))
+                gate_place = (first_gate + block, atom)
                 sigmoid = 0.5 * tanh.rows(*gate_place)[0] + 0.5
                 yield degree, place, gate_place, sigmoid, sigmoid * summed[0].rows(*gate_place)[0]
         first_gate += outputs[degree].shape[0]
@@ -89,25 +92,29 @@ def _gate(code: Code, summed: Any, tanh: Any, outputs: Any, distinct: Any) -> No
 @kernel
 def _gate_backward(code: Code, summed: Any, tanh: Any, d_outputs: Any, d_summed: Any, distinct: Any) -> None:
     for degree, place, gate_place, sigmoid, silu in _gated(code, summed, tanh, d_outputs, distinct):
-        upstream, components = d_outputs[degree].rows(*place), range(2 * degree + 1)
+        upstream = d_outputs[degree].rows(*place)
+        components = range(2 * degree + 1)
         d_silu = sum(upstream[m] * summed[degree].rows(*place)[m] for m in components) if degree else upstream[0]
         d_summed[0].rows(*gate_place)[0] = d_silu * (sigmoid + silu - silu * sigmoid)
-        for m in components if degree else ():
-            d_summed[degree].rows(*place)[m] = upstream[m] * silu
+        if degree:
+            for m in components:
+                d_summed[degree].rows(*place)[m] = upstream[m] * silu
 
 
 @kernel
-def _turn(code: Code, features: Any, sources: Any, targets: Any, matrices: Any, keep: Any) -> None:
+def _rotate(code: Code, features: Any, sources: Any, targets: Any, matrices: Any, keep: Any) -> None:
     for degree in DEGREES:
-        size, array = 2 * degree + 1, features[degree]
+        size = 2 * degree + 1
+        array = features[degree]
         for block in code.range(0, array.shape[0]):
             for copy in code.range(0, sources.shape[0]):
                 source, target = (array.rows(block, atoms[copy] * size) for atoms in (sources, targets))
-                matrix, turned = matrices[degree].numbers(copy), code.registers(size)
+                matrix = matrices[degree].numbers(copy)
+                rotated = code.registers(size)
                 with code.when_equal(keep, 1):
                     for m in range(size):
-                        turned[m] = target[m]
+                        rotated[m] = target[m]
                 for m, k in np.ndindex(size, size):
-                    turned[m] += matrix[m * size + k] * source[k]
+                    rotated[m] += matrix[m * size + k] * source[k]
                 for m in range(size):
-                    target[m] = turned[m]
+                    target[m] = rotated[m]

@@ -16,7 +16,7 @@ from numba import njit
 
 from made.oracles.engine.couplings import PATHS, coupling
 from made.oracles.engine.graph import Graph
-from made.oracles.engine.lanes import Code, Numbers, Rows, kernel
+from made.oracles.engine.simd import Code, Numbers, Rows, kernel
 
 Features = tuple[np.ndarray, ...]
 """For each degree l, an array of shape (blocks, atoms · (2l + 1), WIDTH)."""
@@ -35,10 +35,15 @@ def forward(layer: Convolution, graph: Graph, features: Features, messages: Feat
 
 @njit(cache=True)
 def backward(
-    layer: Convolution, graph: Graph, features: Features, d_messages: Features, d_features: Features, pulls: np.ndarray
+    layer: Convolution,
+    graph: Graph,
+    features: Features,
+    d_messages: Features,
+    d_features: Features,
+    edge_sums: np.ndarray,
 ) -> None:
-    """Set `d_features` to the energy's gradient, and add to the edges' `pulls` (see `graph.edge_gradient`)."""
-    _backward((layer, graph, features, d_messages, d_features, pulls))
+    """Set `d_features` to the energy's gradient, and add to the edges' `edge_sums` (see `graph.edge_gradient`)."""
+    _backward((layer, graph, features, d_messages, d_features, edge_sums))
 
 
 @kernel
@@ -55,23 +60,27 @@ def _forward(code: Code, layer: Any, graph: Any, features: Any, messages: Any) -
 
 
 @kernel
-def _backward(code: Code, layer: Any, graph: Any, features: Any, d_messages: Any, d_features: Any, pulls: Any) -> None:
+def _backward(
+    code: Code, layer: Any, graph: Any, features: Any, d_messages: Any, d_features: Any, edge_sums: Any
+) -> None:
     for array in d_features:
         _clear(code, array.rows(), array.shape[0] * array.shape[1])
     for block in _blocks(code, layer, graph):
-        size, edge_count = 2 * block.l_edge + 1, graph.knot.shape[0]
+        size = 2 * block.l_edge + 1
+        edge_count = graph.knot.shape[0]
         for pair in code.range(0, graph.pair_atoms.shape[0]):
             upstream = block.outputs(d_messages, pair)
             d_filter = block.filter_gradient(block.inputs(features, pair), upstream)
             summed = code.registers(size)
             for edge, radial, spline, harmonics in block.edges(code, pair):
-                weight, slope = _interpolate(radial, spline, 0), _interpolate(radial, spline, 1)
-                pull = pulls.rows(edge_count * (block.l_edge * (block.l_edge + 1)) + edge * (size + 1))
-                pull[size] += slope * sum(d * harmonic for d, harmonic in zip(d_filter, harmonics, strict=True))
+                weight = _interpolate(radial, spline, 0)
+                slope = _interpolate(radial, spline, 1)
+                edge_sum = edge_sums.rows(edge_count * (block.l_edge * (block.l_edge + 1)) + edge * (size + 1))
+                edge_sum[size] += slope * sum(d * harmonic for d, harmonic in zip(d_filter, harmonics, strict=True))
                 for m, harmonic in enumerate(harmonics):
                     summed[m] += weight * harmonic
                     if block.l_edge:
-                        pull[m] += weight * d_filter[m]
+                        edge_sum[m] += weight * d_filter[m]
             transposed = {(m_in, m_out): entry for (m_out, m_in), entry in block.matrix(summed).items()}
             block.send(transposed, upstream[::-1], block.inputs(d_features, pair)[::-1])
 
@@ -98,7 +107,10 @@ class _Block:
     def __init__(self, path: tuple[int, int, int], layer: Any, graph: Any, index: Any, output: Any, table: Any) -> None:
         self.l_in, self.l_edge, self.l_out = path
         self.output = output
-        self._radial, self._graph, self._index, self._table = layer.radial, graph, index, table
+        self._radial = layer.radial
+        self._graph = graph
+        self._index = index
+        self._table = table
         self._reversal = (-1) ** self.l_edge
         self._terms: dict[tuple[int, int], list[tuple[int, float]]] = {}
         for m_out, m_in, m_edge in np.argwhere(coupling(*path).transpose(2, 0, 1)).tolist():
@@ -114,11 +126,12 @@ class _Block:
         return [arrays[degree].rows(block, self._graph.pair_atoms[pair, end] * (2 * degree + 1)) for end in (0, 1)]
 
     def edges(self, code: Code, pair: Any) -> Iterator[tuple[Any, Rows, Numbers, list[Any]]]:
-        graph, degree = self._graph, self.l_edge
+        graph = self._graph
         for edge in code.range(graph.pair_edges[pair], graph.pair_edges[pair + 1]):
-            radial, harmonics = self._radial.rows(self._table, graph.knot[edge]), graph.harmonics.numbers(edge)
+            radial = self._radial.rows(self._table, graph.knot[edge])
+            harmonics = graph.harmonics.numbers(edge)
             radial.prefetch(self._radial.shape[1] + 1)  # the same place in the next block's table
-            of_degree = [harmonics[degree**2 + m] for m in range(2 * degree + 1)]
+            of_degree = [harmonics[self.l_edge**2 + m] for m in range(2 * self.l_edge + 1)]
             yield edge, radial, graph.spline.numbers(edge), of_degree
 
     def matrix(self, filters: Rows) -> dict[tuple[int, int], Any]:
@@ -138,7 +151,8 @@ class _Block:
     def filter_gradient(self, features: list[Rows], upstream: list[Rows]) -> list[Any]:
         gradient: list[Any] = [0] * (2 * self.l_edge + 1)
         for (m_out, m_in), terms in self._terms.items():
-            along, against = upstream[0][m_out] * features[1][m_in], upstream[1][m_out] * features[0][m_in]
+            along = upstream[0][m_out] * features[1][m_in]
+            against = upstream[1][m_out] * features[0][m_in]
             both_ways = along + against if self._reversal == 1 else along - against
             for m_edge, factor in terms:
                 gradient[m_edge] += both_ways * factor

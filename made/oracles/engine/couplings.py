@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 
-from made.oracles.torch_models import import_e3nn
+from made._utils.torch_state import import_e3nn
 
 MAX_DEGREE = 3
 DEGREES = range(MAX_DEGREE + 1)

@@ -15,7 +15,8 @@ from scipy.interpolate import make_lsq_spline
 
 from made.oracles.engine.couplings import PATHS, coupling
 
-SEAM, SEAM_LENGTH = 350, 4.5  # the knot, and the length in Å, at which SevenNet-0 starts to fade an edge out
+SEAM = 350  # the knot at SEAM_LENGTH
+SEAM_LENGTH = 4.5  # Å; SevenNet-0 starts to fade an edge out here
 SPACING = SEAM_LENGTH**0.5 / SEAM
 NEGLIGIBLE = 1e-6
 
@@ -24,7 +25,8 @@ NEGLIGIBLE = 1e-6
 def export(model: Any) -> dict[str, np.ndarray]:
     """Plain arrays for `Network`, from the model inside a `SevenNetCalculator`."""
     modules = dict(copy.deepcopy(model).double().named_children())
-    edges, rescale = modules["edge_embedding"], modules["rescale_atomic_energy"]
+    edges = modules["edge_embedding"]
+    rescale = modules["rescale_atomic_energy"]
     layers = sum(name.endswith("_convolution") for name in modules)
 
     def by_atomic_number(rows: np.ndarray) -> np.ndarray:
@@ -32,7 +34,8 @@ def export(model: Any) -> dict[str, np.ndarray]:
         table[list(model.type_map)] = rows[list(model.type_map.values())]
         return table
 
-    (hidden,), (final,) = _matrices(modules["reduce_input_to_hidden"]), _matrices(modules["reduce_hidden_to_energy"])
+    (hidden,) = _matrices(modules["reduce_input_to_hidden"])
+    (final,) = _matrices(modules["reduce_hidden_to_energy"])
     # The gates' constant factor goes into whatever reads their outputs.
     gain = float(modules["0_equivariant_gate"].gate.act_scalars.acts[0].cst)
     polynomials = _polynomials(edges.spherical)
@@ -67,7 +70,8 @@ def _first_components(irreps: Any, degree: int) -> list[int]:
 
 def _matrices(module: Any) -> list[np.ndarray]:
     """An equivariant linear layer as one (channels in, channels out) matrix per degree."""
-    linear, matrices = module.linear, []
+    linear = module.linear
+    matrices = []
     for degree in range(min(linear.irreps_in.lmax, linear.irreps_out.lmax) + 1):
         rows = torch.tensor(_first_components(linear.irreps_in, degree))
         response = linear(torch.nn.functional.one_hot(rows, linear.irreps_in.dim).double())
@@ -90,13 +94,16 @@ def _polynomials(spherical: Any) -> np.ndarray:
 
 def _convolution(module: Any, edges: Any, cutoff: float) -> dict[str, np.ndarray]:
     """The fields of a `Convolution`, counted in channels instead of blocks."""
-    product, found, first_weight = module.convolution, {}, 0
+    product = module.convolution
+    found = {}
+    first_weight = 0
     table = _radial_table(module, edges, cutoff) / float(module.denominator)
     for path in product.instructions:
         channels, irrep_in = product.irreps_in1[path.i_in1]
         degrees = irrep_in.l, product.irreps_in2[path.i_in2].ir.l, product.irreps_out[path.i_out].ir.l
         first_output = sum(mul for mul, irrep in product.irreps_out[: path.i_out] if irrep.l == degrees[2])
-        own, compiled = _coupling(product, path, degrees), coupling(*degrees)
+        own = _coupling(product, path, degrees)
+        compiled = coupling(*degrees)
         factor = np.vdot(own, compiled) / np.vdot(compiled, compiled)
         assert abs(own - factor * compiled).max() < NEGLIGIBLE
         found[degrees] = first_output, factor * table[:, first_weight : first_weight + channels]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from made.oracles.engine.lanes import WIDTH
+from made.oracles.engine.simd import WIDTH
 
 
 class Basis(NamedTuple):
@@ -32,16 +32,21 @@ class Graph(NamedTuple):
 
 def build_graph(basis: Basis, atoms: np.ndarray, vectors: np.ndarray, lengths: np.ndarray) -> Graph:
     """From edges that are sorted by their atoms."""
-    (pair_atoms, pair_edges), (knot, spline) = _pairs(atoms), _spline_weights(basis, lengths)
+    pair_atoms, pair_edges = _pairs(atoms)
+    knot, spline = _spline_weights(basis, lengths)
     return Graph(pair_atoms, pair_edges, knot, spline, harmonics(basis, vectors / lengths[:, None]))
 
 
 @njit(cache=True)
 def _pairs(atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pair_atoms, pair_edges, pairs = np.empty((len(atoms), 2), np.int64), np.empty(len(atoms) + 1, np.int64), 0
+    pair_atoms = np.empty((len(atoms), 2), np.int64)
+    pair_edges = np.empty(len(atoms) + 1, np.int64)
+    pairs = 0
     for edge in range(len(atoms)):
         if edge == 0 or atoms[edge, 0] != atoms[edge - 1, 0] or atoms[edge, 1] != atoms[edge - 1, 1]:
-            pair_atoms[pairs, 0], pair_atoms[pairs, 1], pair_edges[pairs] = atoms[edge, 0], atoms[edge, 1], edge
+            pair_atoms[pairs, 0] = atoms[edge, 0]
+            pair_atoms[pairs, 1] = atoms[edge, 1]
+            pair_edges[pairs] = edge
             pairs += 1
     pair_edges[pairs] = len(atoms)
     return pair_atoms[:pairs], pair_edges[: pairs + 1]
@@ -60,7 +65,8 @@ def _spline_weights(basis: Basis, lengths: np.ndarray) -> tuple[np.ndarray, np.n
         values = (s**3 / 6, t**3 / 2 - t**2 + 2 / 3, s**3 / 2 - s**2 + 2 / 3, t**3 / 6)
         slopes = (-(s**2) / 2, 1.5 * t**2 - 2 * t, 2 * s - 1.5 * s**2, t**2 / 2)
         for k in range(4):
-            weights[edge, 0, k], weights[edge, 1, k] = values[k], slopes[k] * place / (2 * length)
+            weights[edge, 0, k] = values[k]
+            weights[edge, 1, k] = slopes[k] * place / (2 * length)
     return knot, weights
 
 
@@ -68,7 +74,9 @@ def _spline_weights(basis: Basis, lengths: np.ndarray) -> tuple[np.ndarray, np.n
 def _fill_powers(power: np.ndarray, x: float, y: float, z: float) -> None:
     """power[axis, k + 1] becomes the k-th power, so that k - 1 is always in range."""
     for axis, value in enumerate((x, y, z)):
-        power[axis, 2], power[axis, 3], power[axis, 4] = value, value * value, value * value * value
+        power[axis, 2] = value
+        power[axis, 3] = value * value
+        power[axis, 4] = value * value * value
 
 
 @njit(cache=True)
@@ -78,7 +86,8 @@ def _term(powers: np.ndarray, term: int) -> tuple[int, int, int, int]:
 
 @njit(cache=True)
 def harmonics(basis: Basis, directions: np.ndarray) -> np.ndarray:
-    result, power = np.zeros((len(directions), int(basis.powers[-1, 0]) + 1), np.float32), np.ones((3, 5))
+    result = np.zeros((len(directions), int(basis.powers[-1, 0]) + 1), np.float32)
+    power = np.ones((3, 5))
     for edge in range(len(directions)):
         _fill_powers(power, directions[edge, 0], directions[edge, 1], directions[edge, 2])
         for term in range(len(basis.powers)):
@@ -96,24 +105,31 @@ def _total(rows: np.ndarray, row: int) -> float:
 
 
 @njit(cache=True)
-def edge_gradient(basis: Basis, vectors: np.ndarray, lengths: np.ndarray, pulls: np.ndarray) -> np.ndarray:
+def edge_gradient(basis: Basis, vectors: np.ndarray, lengths: np.ndarray, edge_sums: np.ndarray) -> np.ndarray:
     """The energy's gradient by each edge's vector.
 
-    `pulls` has, degree by degree and then edge by edge, the gradient by the 2l + 1 harmonics and by the length.
+    `edge_sums` has, degree by degree and then edge by edge, the gradient by the 2l + 1 harmonics and by the length.
     It is still spread over lanes, as summing those in every block would cost more than the block.
     """
-    edges, degrees = len(lengths), int(np.sqrt(basis.powers[-1, 0] + 1))
-    gradient, by_harmonic, power = np.empty((edges, 3)), np.empty(degrees**2), np.ones((3, 5))
+    edges = len(lengths)
+    degrees = int(np.sqrt(basis.powers[-1, 0] + 1))
+    gradient = np.empty((edges, 3))
+    by_harmonic = np.empty(degrees**2)
+    power = np.ones((3, 5))
     for edge in range(edges):
         along = 0.0
         for degree in range(degrees):
             first = edges * degree * (degree + 1) + edge * (2 * degree + 2)
-            along += _total(pulls, first + 2 * degree + 1)
+            along += _total(edge_sums, first + 2 * degree + 1)
             for m in range(2 * degree + 1):
-                by_harmonic[degree**2 + m] = _total(pulls, first + m) / lengths[edge]
-        x, y, z = vectors[edge, 0] / lengths[edge], vectors[edge, 1] / lengths[edge], vectors[edge, 2] / lengths[edge]
+                by_harmonic[degree**2 + m] = _total(edge_sums, first + m) / lengths[edge]
+        x = vectors[edge, 0] / lengths[edge]
+        y = vectors[edge, 1] / lengths[edge]
+        z = vectors[edge, 2] / lengths[edge]
         _fill_powers(power, x, y, z)
-        by_x = by_y = by_z = 0.0
+        by_x = 0.0
+        by_y = 0.0
+        by_z = 0.0
         for term in range(len(basis.powers)):
             component, a, b, c = _term(basis.powers, term)
             factor = basis.coefficients[term] * by_harmonic[component]
@@ -121,7 +137,9 @@ def edge_gradient(basis: Basis, vectors: np.ndarray, lengths: np.ndarray, pulls:
             by_y += factor * b * power[0, a + 1] * power[1, b] * power[2, c + 1]
             by_z += factor * c * power[0, a + 1] * power[1, b + 1] * power[2, c]
         along -= by_x * x + by_y * y + by_z * z  # moving along the edge leaves its direction alone
-        gradient[edge, 0], gradient[edge, 1], gradient[edge, 2] = by_x + along * x, by_y + along * y, by_z + along * z
+        gradient[edge, 0] = by_x + along * x
+        gradient[edge, 1] = by_y + along * y
+        gradient[edge, 2] = by_z + along * z
     return gradient
 
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from made.crystals import geometry
-from made.crystals.crystal import Crystal
+from made.crystals import Crystal, geometry
 from made.oracles.engine import atomwise, convolution, graph
 from made.oracles.engine.convolution import Features
 from made.oracles.engine.couplings import DEGREES
-from made.oracles.engine.lanes import WIDTH, aligned_zeros, in_blocks
 from made.oracles.engine.orbits import Orbits
+from made.oracles.engine.simd import WIDTH, aligned_zeros, in_blocks
 
 _MixCall = tuple[np.ndarray, np.ndarray, np.ndarray, int, int]
 
@@ -23,8 +22,10 @@ class Network:
         self.basis = graph.Basis(
             float(weights["spacing"]), int(weights["seam"]), weights["powers"], weights["coefficients"]
         )
-        self.embedding, self.readout = weights["embedding"], weights["readout"]
-        self.scale, self.shift = weights["scale"], weights["shift"]
+        self.embedding = weights["embedding"]
+        self.readout = weights["readout"]
+        self.scale = weights["scale"]
+        self.shift = weights["shift"]
         self.layers = [_Layer(weights, index) for index in range(int(weights["layers"]))]
         self.atomic_numbers = frozenset(weights["atomic_numbers"].tolist())
 
@@ -41,8 +42,10 @@ class Evaluator:
     """Force calls on one set of atoms, with the memory for their features allocated once."""
 
     def __init__(self, network: Network, numbers: np.ndarray, orbits: Orbits) -> None:
-        self._network, self.orbits = network, orbits
-        numbers, shared = numbers[orbits.order], _Shared(len(numbers))
+        self._network = network
+        self.orbits = orbits
+        shared = _Shared(len(numbers))
+        numbers = numbers[orbits.order]
         inputs = shared.new([network.embedding.shape[1]])
         inputs[0][:] = in_blocks(network.embedding[numbers])
         self._passes: list[_Pass] = []
@@ -50,39 +53,41 @@ class Evaluator:
             self._passes.append(_Pass(layer, orbits, shared, inputs, is_first=not self._passes))
             inputs = self._passes[-1].outputs
 
-        distinct, weights = numbers[: orbits.distinct], np.zeros(len(numbers))
+        distinct = numbers[: orbits.distinct]
+        weights = np.zeros(len(numbers))
         weights[: orbits.distinct] = network.scale[distinct] * orbits.multiplicities
         self._readout = shared.new([len(network.readout)])  # the energy is linear, so this is also its gradient
         self._readout[0][:] = in_blocks(np.outer(weights, network.readout))
         self._readout_exactly = self._readout[0].astype(float).ravel()
         self._shift = network.shift[numbers].sum()
-        self._pulls = aligned_zeros(0)
+        self._edge_sums = aligned_zeros(0)
 
     def __call__(self, cell: np.ndarray, positions: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """Energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
-        basis, orbits = self._network.basis, self.orbits
+        orbits = self.orbits
         atoms, vectors, lengths = geometry.neighbours(
             cell, positions[orbits.order], self._network.cutoff, first=orbits.distinct
         )
-        edges = graph.build_graph(basis, atoms, vectors, lengths)
+        edges = graph.build_graph(self._network.basis, atoms, vectors, lengths)
         for each in self._passes:
             each.forward(edges)
         energy = self._passes[-1].outputs[0].ravel() @ self._readout_exactly + self._shift
 
-        gradient, pulls = self._readout, self._cleared_pulls(edges)
+        gradient = self._readout
+        edge_sums = self._cleared_edge_sums(edges)
         for each in reversed(self._passes):
-            gradient = each.backward(edges, gradient, pulls)
-        by_edge = graph.edge_gradient(basis, vectors, lengths, pulls)
+            gradient = each.backward(edges, gradient, edge_sums)
+        by_edge = graph.edge_gradient(self._network.basis, vectors, lengths, edge_sums)
         stress = vectors.T @ by_edge / geometry.volume(cell)
         return float(energy), *orbits.restored(graph.forces(atoms, by_edge, len(positions)), (stress + stress.T) / 2)
 
-    def _cleared_pulls(self, edges: graph.Graph) -> np.ndarray:
+    def _cleared_edge_sums(self, edges: graph.Graph) -> np.ndarray:
         count, components = edges.harmonics.shape
         rows = count * (components + round(components**0.5))
-        if rows > len(self._pulls):
-            self._pulls = aligned_zeros(rows + rows // 4)
-        self._pulls[:rows] = 0
-        return self._pulls
+        if rows > len(self._edge_sums):
+            self._edge_sums = aligned_zeros(rows + rows // 4)
+        self._edge_sums[:rows] = 0
+        return self._edge_sums
 
 
 class _Mix:
@@ -91,7 +96,8 @@ class _Mix:
     def __init__(self, weights: Mapping[str, np.ndarray], name: str) -> None:
         matrices = [weights[key] for degree in DEGREES if (key := f"{name}.{degree}") in weights]
         self.inputs, self.outputs = zip(*(matrix.shape for matrix in matrices), strict=True)
-        self.forward, self.backward = list(map(in_blocks, matrices)), [in_blocks(matrix.T) for matrix in matrices]
+        self.forward = list(map(in_blocks, matrices))
+        self.backward = [in_blocks(matrix.T) for matrix in matrices]
 
 
 class _Layer:
@@ -126,9 +132,13 @@ class _Pass:
     """One layer on one set of atoms. It keeps what its gradient needs."""
 
     def __init__(self, layer: _Layer, orbits: Orbits, shared: _Shared, inputs: Features, is_first: bool) -> None:
-        self._convolution, self._orbits, self._is_first = layer.convolution, orbits, is_first
-        self._mixed, self._summed = shared.new(layer.mix_in.outputs), shared.new(layer.mix_out.outputs)
-        self._tanh, self.outputs = shared.new(layer.mix_out.outputs[:1])[0], shared.get("outputs", layer.outputs)
+        self._convolution = layer.convolution
+        self._orbits = orbits
+        self._is_first = is_first
+        self._mixed = shared.new(layer.mix_in.outputs)
+        self._summed = shared.new(layer.mix_out.outputs)
+        self._tanh = shared.new(layer.mix_out.outputs[:1])[0]
+        self.outputs = shared.get("outputs", layer.outputs)
         self._messages = shared.get("messages", layer.mix_out.inputs)
         # The convolution writes messages for copies too, whose gradient must stay zero.
         self._d_messages = shared.get("d_messages", layer.mix_out.inputs) if len(orbits.copies) else self._messages
@@ -150,20 +160,20 @@ class _Pass:
         orbits = self._orbits
         _mix_all(self._before)
         if len(orbits.copies):
-            atomwise.turn(self._mixed, orbits.sources, orbits.copies, orbits.matrices, 0)
+            atomwise.rotate(self._mixed, orbits.sources, orbits.copies, orbits.matrices, 0)
         convolution.forward(self._convolution, edges, self._mixed, self._messages)
         _mix_all(self._after)
         np.tanh(np.multiply(self._summed[0], 0.5, out=self._tanh), out=self._tanh)
         atomwise.gate(self._summed, self._tanh, self.outputs, orbits.distinct)
 
-    def backward(self, edges: graph.Graph, d_outputs: Features, pulls: np.ndarray) -> Features:
+    def backward(self, edges: graph.Graph, d_outputs: Features, edge_sums: np.ndarray) -> Features:
         orbits = self._orbits
         atomwise.gate_backward(self._summed, self._tanh, d_outputs, self._d_summed, orbits.distinct)
         _mix_all(self._d_after)
-        convolution.backward(self._convolution, edges, self._mixed, self._d_messages, self._d_mixed, pulls)
+        convolution.backward(self._convolution, edges, self._mixed, self._d_messages, self._d_mixed, edge_sums)
         if not self._is_first:  # its input is the elements alone, which have no gradient
             if len(orbits.copies):
-                atomwise.turn(self._d_mixed, orbits.copies, orbits.sources, orbits.transposes, 1)
+                atomwise.rotate(self._d_mixed, orbits.copies, orbits.sources, orbits.transposes, 1)
             _mix_all(self._d_before)
         return self._d_inputs
 

@@ -6,8 +6,7 @@ and slightly other forces. Forces keep every other symmetry, so what holds at th
 
 import numpy as np
 
-from made.crystals import symmetry
-from made.crystals.crystal import Crystal
+from made.crystals import Crystal, symmetry
 from made.oracles.engine.couplings import DEGREES
 from made.oracles.engine.graph import Basis, harmonics
 
@@ -26,8 +25,10 @@ class Orbits:
         originals = images.min(axis=0)
         firsts, self.multiplicities = np.unique(originals, return_counts=True)
         copies = np.flatnonzero(originals != np.arange(len(originals)))
-        self.order, self.distinct = np.concatenate([firsts, copies]), len(firsts)
-        self.sources, self.copies = np.searchsorted(firsts, originals[copies]), np.arange(len(firsts), len(originals))
+        self.order = np.concatenate([firsts, copies])
+        self.distinct = len(firsts)
+        self.sources = np.searchsorted(firsts, originals[copies])
+        self.copies = np.arange(len(firsts), len(originals))
         if len(copies):
             operations = (images[:, originals[copies]] == copies).argmax(axis=0)
             self.matrices = _wigner_matrices(rotations[operations], basis)

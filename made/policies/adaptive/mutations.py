@@ -5,11 +5,10 @@ import functools
 import numpy as np
 from ase.data import atomic_numbers
 
-from made.crystals import geometry, symmetry
-from made.crystals.crystal import Crystal
-from made.oracles.volumes import dense_volume, has_dense_volume
+from made.crystals import Crystal, dense_volume, geometry, has_dense_volume, symmetry
 
-MOST_STRAIN, RATTLE = 0.3, 0.3  # a share of each length; Å
+MAX_STRAIN = 0.3  # a share of each length
+RATTLE = 0.3  # Å
 
 
 def redecorated(parent: Crystal, elements: tuple[str, ...], max_atoms: int, rng: np.random.Generator) -> Crystal:
@@ -19,8 +18,10 @@ def redecorated(parent: Crystal, elements: tuple[str, ...], max_atoms: int, rng:
     """
     kind = rng.choice(["element", "orbit", "sites", "exchange"], p=[0.2, 0.2, 0.45, 0.15])
     host = parent if kind in ("element", "orbit") else supercell(parent, max_atoms, rng)
-    numbers, site = host.numbers.copy(), rng.integers(len(host))
-    old, alike = numbers[site], np.flatnonzero(numbers == numbers[site])
+    numbers = host.numbers.copy()
+    site = rng.integers(len(host))
+    old = numbers[site]
+    alike = np.flatnonzero(numbers == numbers[site])
     new = rng.choice([atomic_numbers[symbol] for symbol in elements if atomic_numbers[symbol] != old])
     if kind == "element":
         numbers[alike] = new
@@ -45,14 +46,15 @@ def rearranged(parent: Crystal, max_atoms: int, rng: np.random.Generator) -> Cry
     """A slab slips past the rest, which changes the stacking; or the whole cell is sheared and shaken."""
     host = supercell(parent, max_atoms, rng)
     if rng.random() < 0.3:
-        strain = rng.uniform(-MOST_STRAIN, MOST_STRAIN, (3, 3))
+        strain = rng.uniform(-MAX_STRAIN, MAX_STRAIN, (3, 3))
         deformation = np.eye(3) + (strain + strain.T) / 2
         cell = host.cell @ deformation / abs(np.linalg.det(deformation)) ** (1 / 3)
         return Crystal.from_positions(host.numbers, cell, host.fractions @ cell + rng.normal(0, RATTLE, (len(host), 3)))
     axis = int(np.linalg.norm(np.linalg.inv(host.cell), axis=0).argmin())  # across the widest layers
     steps = rng.choice([2, 3])
     slip = np.insert(np.divmod(rng.integers(1, steps**2), steps), axis, 0) / steps @ host.cell
-    fractions, cell = (host.fractions + rng.random(3)) % 1, host.cell.copy()
+    fractions = (host.fractions + rng.random(3)) % 1
+    cell = host.cell.copy()
     positions = fractions @ cell
     if rng.random() < 0.5:
         cell[axis] += slip  # one fault in each repeat

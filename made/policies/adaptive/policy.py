@@ -9,13 +9,13 @@ from made.policies import State, registry
 from made.policies.adaptive.search import Search
 from made.policies.adaptive.sources import Generation, Rearrangement, Redecoration
 from made.policies.component import Filters, Generators
-from made.policies.surrogate import UsesSurrogate
+from made.policies.selectors.surrogate import UsesSurrogate
 
-SPARE_SEARCHES = 20  # for when nothing in stock passes the filters
+SPARE_SEARCHES = 20  # for when no candidate passes the filters
 
 
 class ActiveSearch(UsesSurrogate):
-    """Breeds and generates candidates, corrects its surrogate from each answer, and submits the best bet."""
+    """Breeds and generates candidates, corrects its surrogate from each answer, and submits the likeliest discovery."""
 
     generators: Generators = ("template", "maskgxt")
     filters: Filters = ("unique",)

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.spatial.distance import cdist
 
-LENGTHS, FINE_SCALE = (0.3, 1.0), 0.25  # of the root-mean-square distance between examples
+LENGTHS = (0.3, 1.0)  # of the root-mean-square distance between examples
+FINE_SCALE = 0.25  # of the chosen length
 NOISES = (0.02, 0.2, 1.5)  # of the smooth part's variance
 PRIOR_EXAMPLES = 4  # how many examples the guessed scatter is worth
 NEARBY_PRIOR = 1.0  # how many nearby examples the overall scatter is worth
 LIKENESS_POWER = 3  # so that a few close examples outweigh many loose ones
-MOST_EXAMPLES = 256
+MAX_EXAMPLES = 256
 
 
 class Features(NamedTuple):
@@ -36,7 +37,8 @@ class Regression:
 
     def add(self, features: Features, value: float) -> None:
         """Only the latest examples are kept, so a long episode does not slow down."""
-        self._examples, self._fit = [*self._examples[1 - MOST_EXAMPLES :], (features, value)], None
+        self._examples = [*self._examples[1 - MAX_EXAMPLES :], (features, value)]
+        self._fit = None
 
     def predict(self, points: list[Features]) -> Normal:
         """What an observation would give, noise included."""
@@ -44,7 +46,8 @@ class Regression:
         if not self._examples:
             return Normal(np.zeros(len(points)), self._scatter * np.sqrt(1 + (new.linear**2).sum(axis=1)))
         old = _stacked([features for features, _ in self._examples])
-        fit = self._fit = self._fit or self._likeliest(old, np.array([value for _, value in self._examples]))
+        fit = self._fit or self._likeliest(old, np.array([value for _, value in self._examples]))
+        self._fit = fit
         nearness = _nearness(cdist(new.smooth, old.smooth, "sqeuclidean"), fit.squared_length)
         between = new.linear @ old.linear.T + nearness
         unexplained = 1 + (new.linear**2).sum(axis=1) - ((between @ fit.whitener.T) ** 2).sum(axis=1)
@@ -54,8 +57,10 @@ class Regression:
         return Normal(between @ fit.weights, np.sqrt(variance * (np.maximum(unexplained, 0) + fit.noise)))
 
     def _likeliest(self, examples: Features, values: np.ndarray) -> "_Fit":
-        gaps, trend = cdist(examples.smooth, examples.smooth, "sqeuclidean"), examples.linear @ examples.linear.T
-        count, trials = len(values), []
+        gaps = cdist(examples.smooth, examples.smooth, "sqeuclidean")
+        trend = examples.linear @ examples.linear.T
+        count = len(values)
+        trials = []
         for length in LENGTHS:
             kernel = trend + _nearness(gaps, squared_length := length**2 * (gaps.mean() or 1.0))
             for noise in NOISES:

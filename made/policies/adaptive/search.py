@@ -1,4 +1,4 @@
-"""One episode's search: a stock of relaxed candidates, and the sources that add to it."""
+"""One episode's search: relaxed candidates, and the sources that add to them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,44 +6,49 @@ from typing import Any
 
 import numpy as np
 
-from made.known.known_set import implausibility
-from made.oracles import Evaluation, Oracle, Status
-from made.oracles.cache import evaluate_all
+from made.known import implausibility
+from made.oracles import Evaluation, Oracle, Status, evaluate_all
 from made.policies import Crystal, State
-from made.policies.adaptive.appraisal import Appraiser
-from made.policies.adaptive.beliefs import Candidate, surroundings
+from made.policies.adaptive.error_model import Candidate, surroundings
 from made.policies.adaptive.parents import Parents
+from made.policies.adaptive.scoring import CandidateScorer
 from made.policies.adaptive.sources import Source, Trial
 from made.policies.pipeline import first_rejections
 
 # The first correction is learned from so many known entries, of up to this size and this far past the tolerance.
-KNOWN_PRICED, KNOWN_ATOMS, KNOWN_HEIGHT = 128, 60, 0.1
-MOST_STOCK = 512
+MAX_KNOWN_EVALUATED = 128
+MAX_KNOWN_ATOMS = 60
+MAX_KNOWN_EXCESS = 0.1
+MAX_KEPT = 512
 WORTH_CHECKING = 0.3  # the value from which a framework is put to the matcher, which is slow
-SAME_ENERGY, SAME_SURROUNDINGS = 0.003, 0.02  # eV/atom; a share of their norm
-LEAST_SHARE = 0.15  # of the trials, for any source
+SAME_ENERGY = 0.003  # eV/atom
+SAME_SURROUNDINGS = 0.02  # a share of their norm
+MIN_SHARE = 0.15  # of the trials, for any source
 
 
 class Search:
     def __init__(self, state: State, surrogate: Oracle, sources: list[Source], framework_bonus: float) -> None:
-        self._surrogate, self._sources = surrogate, sources
-        self._appraiser, self._answers_seen = Appraiser(state, framework_bonus), 0
-        self._stock: list[Candidate] = []
+        self._surrogate = surrogate
+        self._sources = sources
+        self._scorer = CandidateScorer(state, framework_bonus)
+        self._answers_seen = 0
+        self._candidates: list[Candidate] = []
         self._tried: set[bytes] = set()
         self._relaxed: defaultdict[str, list[Candidate]] = defaultdict(list)  # by reduced formula
         self._learn_known(state)
 
     def learn_answers(self, state: State) -> None:
         for query in state.queries[self._answers_seen :]:
-            if query.submitted in self._appraiser.sent:
-                self._appraiser.beliefs.learn(self._appraiser.sent[query.submitted], query)
+            if query.submitted in self._scorer.sent:
+                self._scorer.error_model.learn(self._scorer.sent[query.submitted], query)
         self._answers_seen = len(state.queries)
 
     def explore(self, state: State, relaxations: int) -> None:
         """Share some relaxations among the sources, by what each has lately gained for its cost."""
-        bar, parents = self._trim(state), Parents(state, self._stock, self._appraiser)
+        bar = self._trim(state)
+        parents = Parents(state, self._candidates, self._scorer)
         yields = np.array([source.recent_yield for source in self._sources])
-        shares = np.maximum(yields / yields.sum(), LEAST_SHARE)
+        shares = np.maximum(yields / yields.sum(), MIN_SHARE)
         for source, count in zip(self._sources, state.rng.multinomial(relaxations, shares / shares.sum()), strict=True):
             trials = self._untried(source.trials(state, parents, count), count, state) if count else []
             answers = evaluate_all(self._surrogate, [trial.crystal for trial in trials], "Relaxing candidates")
@@ -51,43 +56,45 @@ class Search:
             found = list(filter(None, outcomes))
             cost = sum(len(trial.crystal) * (answer.steps + 1) for trial, answer in zip(trials, answers, strict=True))
             source.credit(self._gain(found, source, bar, state), cost)
-            self._stock += found
+            self._candidates += found
             state.notes["candidates"] += len(trials)
 
     def take_best(self, state: State, filters: Sequence[Any]) -> Crystal | None:
         """Matching is slow, so only a candidate that is about to win is put to it."""
-        stock, values, examined = list(self._stock), self._appraiser.appraise(self._stock, state).values, set()
+        candidates = list(self._candidates)
+        values = self._scorer.score(self._candidates, state).values
+        examined = set()
         while np.isfinite(values).any():
-            candidate = stock[best := int(values.argmax())]
+            candidate = candidates[best := int(values.argmax())]
             if best in examined:
-                self._stock.remove(candidate)
-                self._appraiser.sent[candidate.crystal] = candidate
+                self._candidates.remove(candidate)
+                self._scorer.sent[candidate.crystal] = candidate
                 state.notes[f"source: {candidate.source}"] += 1
                 return candidate.crystal
             examined.add(best)
             if reason := first_rejections(filters, state, [candidate.crystal])[0]:
                 state.notes[f"rejected: {reason}"] += 1
-                self._stock.remove(candidate)
-            values[best] = -np.inf if reason else self._appraiser.examine(candidate, state)
+                self._candidates.remove(candidate)
+            values[best] = -np.inf if reason else self._scorer.examine(candidate, state)
         return None
 
     def _learn_known(self, state: State) -> None:
         order = np.argsort(state.hull.distances[: len(state.known)], kind="stable")
-        order = order[state.hull.distances[order] <= state.tolerance + KNOWN_HEIGHT]
-        entries = [entry for index in order if len((entry := state.known[index]).crystal) <= KNOWN_ATOMS]
-        entries = entries[:KNOWN_PRICED][::-1]  # the highest are the first to be forgotten
-        answers = evaluate_all(self._surrogate, [entry.crystal for entry in entries], "Pricing the known set")
+        order = order[state.hull.distances[order] <= state.tolerance + MAX_KNOWN_EXCESS]
+        entries = [entry for index in order if len((entry := state.known[index]).crystal) <= MAX_KNOWN_ATOMS]
+        entries = entries[:MAX_KNOWN_EVALUATED][::-1]  # the highest are the first to be forgotten
+        answers = evaluate_all(self._surrogate, [entry.crystal for entry in entries], "Evaluating the known set")
         for entry, answer in zip(entries, answers, strict=True):
             if answer.crystal and answer.energy_per_atom is not None:
                 candidate = Candidate.of(answer.crystal, answer.energy_per_atom, state.elements)
-                self._appraiser.beliefs.learn_energy(candidate, entry.energy_per_atom)
+                self._scorer.error_model.learn_energy(candidate, entry.energy_per_atom)
                 self._relaxed[answer.crystal.reduced_formula].append(candidate)
 
     def _trim(self, state: State) -> float:
         """Drop the worst. Returns the value to beat, to be among those that the rest of the budget will go to."""
-        values = self._appraiser.appraise(self._stock, state).values
+        values = self._scorer.score(self._candidates, state).values
         order = np.argsort(-values, kind="stable")
-        self._stock = [self._stock[index] for index in order[:MOST_STOCK]]
+        self._candidates = [self._candidates[index] for index in order[:MAX_KEPT]]
         return max(0.0, values[order[state.budget_left - 1]]) if len(values) > state.budget_left else 0.0
 
     def _untried(self, trials: list[Trial], count: int, state: State) -> list[Trial]:
@@ -106,16 +113,17 @@ class Search:
             source.learn(trial, np.inf, state)
             return None
         candidate = Candidate.of(answer.crystal, answer.energy_per_atom, state.elements)
-        candidate.source, candidate.is_new_framework = source.name, trial.is_new_framework
-        (height,) = self._appraiser.beliefs.heights([candidate], state).mean
-        if implausibility(state.hull.formation_energy(answer.crystal, state.hull.energy_at(answer.crystal) + height)):
+        candidate.source = source.name
+        candidate.is_new_framework = trial.is_new_framework
+        (distance,) = self._scorer.error_model.distances([candidate], state).mean
+        if implausibility(state.hull.formation_energy(answer.crystal, state.hull.energy_at(answer.crystal) + distance)):
             source.learn(trial, np.inf, state)
             return None
         if self._is_repeat(candidate):
             state.notes["rejected: relaxes to something seen"] += 1
             source.learn_repeat(trial)
             return None
-        source.learn(trial, max(height, 0), state)
+        source.learn(trial, max(distance, 0), state)
         return candidate
 
     def _is_repeat(self, new: Candidate) -> bool:
@@ -130,9 +138,9 @@ class Search:
 
     def _gain(self, found: list[Candidate], source: Source, bar: float, state: State) -> float:
         """Their value above the bar. A framework that might be new is checked only where the answer decides that."""
-        for candidate, value in zip(found, self._appraiser.appraise(found, state).values, strict=True):
+        for candidate, value in zip(found, self._scorer.score(found, state).values, strict=True):
             if not source.keeps_framework:
                 candidate.is_new_framework = False
                 if value > max(bar, WORTH_CHECKING):
-                    self._appraiser.check_framework(candidate)
-        return float(np.maximum(self._appraiser.appraise(found, state).values - bar, 0).sum())
+                    self._scorer.check_framework(candidate)
+        return float(np.maximum(self._scorer.score(found, state).values - bar, 0).sum())

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from made.crystals.crystal import formula_text
-from made.crystals.formulas import formula_space
+from made.crystals import formula_space, formula_text
 from made.policies import Crystal, State
 from made.policies.adaptive import mutations
 from made.policies.adaptive.parents import Parent, Parents
 from made.policies.adaptive.regression import Features, Regression
-from made.policies.pipeline import as_crystals, narrowed
+from made.policies.pipeline import as_crystals, narrow_space
 
 IDEAS_PER_TRIAL = 12
-HOPELESS = 0.2  # eV/atom above the tolerance; anything higher teaches no more than this does
+MAX_EXCESS = 0.2  # eV/atom above the tolerance; anything higher teaches no more than this does
 SWAP_FREEDOM = 20  # in scatters: what changing every atom of a crystal may cost
 MEMORY = 0.95  # of a source's gains and costs, from one search to the next
 USUAL_COST = 1000.0  # of gaining a discovery, in atoms times steps: a clock would not repeat
@@ -28,7 +27,7 @@ class Trial(NamedTuple):
 
     crystal: Crystal
     features: Features
-    base: float = 0.0  # the height from which the source predicts a rise
+    base: float = 0.0  # eV/atom above the hull, from which the source predicts a rise
     is_new_framework: bool = True  # a guess
 
 
@@ -36,10 +35,12 @@ class Source:
     keeps_framework = False
 
     def __init__(self, name: str, scatter: float) -> None:
-        self.name, self._rise = name, Regression(scatter)
+        self.name = name
+        self._rise = Regression(scatter)
         self._fresh: Counter[str] = Counter()  # trials of each formula that relaxed to something not seen before
         self._repeats: Counter[str] = Counter()
-        self._gain, self._cost = 1.0, USUAL_COST
+        self._gain = 1.0
+        self._cost = USUAL_COST
 
     @property
     def recent_yield(self) -> float:
@@ -53,9 +54,9 @@ class Source:
     def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
         raise NotImplementedError
 
-    def learn(self, trial: Trial, height: float, state: State) -> None:
+    def learn(self, trial: Trial, distance: float, state: State) -> None:
         self._fresh[trial.crystal.formula] += 1
-        self._rise.add(trial.features, min(height, state.tolerance + HOPELESS) - trial.base)
+        self._rise.add(trial.features, min(distance, state.tolerance + MAX_EXCESS) - trial.base)
 
     def learn_repeat(self, trial: Trial) -> None:
         self._repeats[trial.crystal.formula] += 1
@@ -63,7 +64,8 @@ class Source:
     def _best_first(self, trials: list[Trial], weights: Any, state: State) -> list[Trial]:
         if not trials:
             return []
-        formulas, bases = [trial.crystal.formula for trial in trials], np.array([trial.base for trial in trials])
+        formulas = [trial.crystal.formula for trial in trials]
+        bases = np.array([trial.base for trial in trials])
         order = self._likeliest(formulas, [trial.features for trial in trials], bases, weights, state)
         return [trials[index] for index in order]
 
@@ -84,8 +86,9 @@ class Redecoration(Source):
         for parent in parents.draw(IDEAS_PER_TRIAL * count):
             child = mutations.redecorated(parent.crystal, state.elements, state.max_atoms, state.rng)
             if len(child.amounts) > 1:
-                features, child = _changes(parent, child, state), mutations.resized(child, parent.crystal)
-                trials.append(Trial(child, features, parent.height, parent.is_new_framework))
+                features = _changes(parent, child, state)
+                child = mutations.resized(child, parent.crystal)
+                trials.append(Trial(child, features, parent.distance, parent.is_new_framework))
         return self._best_first(trials, np.array([1 + parents.bonus * t.is_new_framework for t in trials]), state)
 
 
@@ -95,7 +98,7 @@ class Rearrangement(Source):
         for parent in parents.draw(IDEAS_PER_TRIAL * count):
             if len(parent.crystal.amounts) > 1:
                 child = mutations.rearranged(parent.crystal, state.max_atoms, state.rng)
-                trials.append(Trial(child, _composition(child.counts(state.elements)), parent.height))
+                trials.append(Trial(child, _composition(child.counts(state.elements)), parent.distance))
         return self._best_first(trials, 1, state)
 
 
@@ -107,10 +110,11 @@ class Generation(Source):
         self._generator = generator
 
     def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
-        if not (space := narrowed(self._generator, state, formula_space(state.elements, state.max_atoms))):
+        if not (space := narrow_space(self._generator, state, formula_space(state.elements, state.max_atoms))):
             return []
         rows = np.unique(state.rng.choice(len(space), IDEAS_PER_TRIAL * count, p=_formula_odds(space.counts)))
-        texts, features = [formula_text(space[row]) for row in rows], list(map(_composition, space.counts[rows]))
+        texts = [formula_text(space[row]) for row in rows]
+        features = list(map(_composition, space.counts[rows]))
         rows = rows[self._likeliest(texts, features, 0, 1, state)[:count]]
         crystals = as_crystals(self._generator.generate(state, [space[row] for row in rows], 1), state)
         return [Trial(crystal, _composition(crystal.counts(state.elements))) for crystal in crystals]
@@ -118,7 +122,8 @@ class Generation(Source):
 
 def _formula_odds(counts: np.ndarray) -> np.ndarray:
     """Simple ratios are far likelier to order than the rest, which outnumber them."""
-    arities, odds = (counts > 0).sum(axis=1), (np.gcd.reduce(counts, axis=1) / counts.sum(axis=1)) ** 3.0
+    arities = (counts > 0).sum(axis=1)
+    odds = (np.gcd.reduce(counts, axis=1) / counts.sum(axis=1)) ** 3.0
     for arity in np.unique(arities):
         odds[arities == arity] *= ARITY_ODDS.get(arity, 0.02) / odds[arities == arity].sum()
     return odds / odds.sum()
@@ -137,5 +142,5 @@ def _changes(parent: Parent, child: Crystal, state: State) -> Features:
     np.fill_diagonal(swaps, 0)
     fractions = before.mean(axis=0)
     gained = np.outer(swaps.sum(axis=0), fractions)
-    linear = SWAP_FREEDOM * np.r_[swaps.ravel(), gained.ravel(), parent.height / 2]
+    linear = SWAP_FREEDOM * np.r_[swaps.ravel(), gained.ravel(), parent.distance / 2]
     return Features(linear, np.r_[2 * swaps.ravel(), fractions])

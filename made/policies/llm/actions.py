@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import string
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,18 +12,22 @@ import numpy as np
 from ase.data import atomic_numbers
 from pydantic import BeforeValidator, Field
 
-from made.crystals.crystal import Crystal, cell_from_parameters, formula_text
-from made.crystals.formulas import FormulaSpace, formula_space, parse_formula
-from made.envs.state import State
+from made._utils import Settings
+from made.crystals import Crystal, FormulaSpace, cell_from_parameters, formula_space, formula_text, parse_formula
+from made.envs import State
 from made.errors import MadeError, unknown_name
-from made.llm import context
+from made.policies.llm import context
 from made.policies.llm.base import allowed_formulas, check_in_system
 from made.policies.llm.buffer import Buffer, Entry, best_first, counted
-from made.policies.pipeline import as_crystals, first_rejections, narrowed, scores_of
-from made.settings import Settings
+from made.policies.pipeline import as_crystals, first_rejections, narrow_space, scores_of
 
-MOST_LISTED = 20
+MAX_LISTED = 20
 BEST_SHOWN = 5
+# A recorded run replays only if its prompts are unchanged, so a docstring that has been reworded is shown as released.
+RELEASED_SUMMARIES = {
+    "surrogate": "Lowest energy above the surrogate's own hull first. "
+    "Candidates are priced once and re-ranked as it moves."
+}
 
 T = TypeVar("T")
 Length = Annotated[float, Field(ge=1, le=100)]
@@ -31,7 +36,7 @@ Words = Annotated[list[str], BeforeValidator(lambda value: value.split(",") if i
 
 
 @dataclass
-class Workbench:
+class Turn:
     """What the actions of one query work on."""
 
     state: State
@@ -42,10 +47,11 @@ class Workbench:
     selected: Crystal | None = None
 
     def space(self, generator: Any) -> FormulaSpace:
-        return narrowed(generator, self.state, formula_space(self.state.elements, self.state.max_atoms))
+        return narrow_space(generator, self.state, formula_space(self.state.elements, self.state.max_atoms))
 
     def admit(self, crystals: Sequence[Crystal], source: str) -> str:
-        held, added = {entry.crystal for entry in self.buffer.entries.values()}, []
+        held = {entry.crystal for entry in self.buffer.entries.values()}
+        added = []
         rejections: Counter[str] = Counter()
         for crystal, reason in zip(crystals, first_rejections(self.filters, self.state, crystals), strict=True):
             if reason or crystal in held:
@@ -64,7 +70,7 @@ class Workbench:
             reduced = formula_text({symbol: n // math.gcd(*amounts.values()) for symbol, n in amounts.items()})
             entries = self.buffer.by_formula().get(reduced, [])
         if not entries:
-            raise MadeError(f"The buffer has no candidate{' of that formula' * bool(formula)}. Generate some first.")
+            raise MadeError(f"The buffer has no candidate{' of that formula' if formula else ''}. Generate some first.")
         return entries
 
     def selector_name(self, name: str | None) -> str:
@@ -77,7 +83,7 @@ class Workbench:
 
 
 class Action(Settings):
-    def apply(self, bench: Workbench) -> str:
+    def apply(self, turn: Turn) -> str:
         """What the model is told came of it. MadeError says why it could not be done."""
         raise NotImplementedError
 
@@ -90,12 +96,12 @@ class Generate(Action):
     generator: str | None = None
     count: int = Field(default=10, ge=1, le=32)
 
-    def apply(self, bench: Workbench) -> str:
-        name = _chosen("generator", self.generator, bench.generators)
-        formulas = allowed_formulas(self.formulas, bench.state, bench.space(bench.generators[name]))
-        made = as_crystals(bench.generators[name].generate(bench.state, formulas, self.count), bench.state)
+    def apply(self, turn: Turn) -> str:
+        name = _chosen("generator", self.generator, turn.generators)
+        formulas = allowed_formulas(self.formulas, turn.state, turn.space(turn.generators[name]))
+        made = as_crystals(turn.generators[name].generate(turn.state, formulas, self.count), turn.state)
         skipped = len(self.formulas) - len(formulas)
-        return f"Skipped {skipped} formula(s) that are not allowed. " * bool(skipped) + bench.admit(made, name)
+        return (f"Skipped {skipped} formula(s) that are not allowed. " if skipped else "") + turn.admit(made, name)
 
 
 class Create(Action):
@@ -111,14 +117,14 @@ class Create(Action):
     species: Annotated[Words, Field(min_length=1)]
     fractions: list[tuple[float, float, float]]
 
-    def apply(self, bench: Workbench) -> str:
+    def apply(self, turn: Turn) -> str:
         species = [symbol.strip() for symbol in self.species]
-        check_in_system(Counter(species), bench.state)
+        check_in_system(Counter(species), turn.state)
         if len(self.fractions) != len(species):
             raise MadeError(f"There are {len(species)} species and {len(self.fractions)} positions. Give one of each.")
         numbers = [atomic_numbers[symbol] for symbol in species]
         cell = cell_from_parameters([self.a, self.b, self.c, self.alpha, self.beta, self.gamma])
-        return bench.admit([Crystal(np.array(numbers), cell, np.array(self.fractions) % 1)], "create")
+        return turn.admit([Crystal(np.array(numbers), cell, np.array(self.fractions) % 1)], "create")
 
 
 class Score(Action):
@@ -128,9 +134,10 @@ class Score(Action):
     selector: str | None = None
     formula: str | None = None
 
-    def apply(self, bench: Workbench) -> str:
-        name, entries = bench.selector_name(self.selector), bench.of_formula(self.formula)
-        scores = scores_of(bench.selectors[name], bench.state, [entry.crystal for entry in entries])
+    def apply(self, turn: Turn) -> str:
+        name = turn.selector_name(self.selector)
+        entries = turn.of_formula(self.formula)
+        scores = scores_of(turn.selectors[name], turn.state, [entry.crystal for entry in entries])
         for entry, score in zip(entries, scores.tolist(), strict=True):
             entry.scores[name] = score
         best = (entry.text(False) for entry in best_first(entries, name)[:BEST_SHOWN])
@@ -145,15 +152,16 @@ class ListFormulas(Action):
     order: Literal["top", "bottom", "random", "count"] = "top"
     selector: str | None = None
 
-    def apply(self, bench: Workbench) -> str:
-        name, groups = bench.selector_name(self.selector), bench.buffer.by_formula()
+    def apply(self, turn: Turn) -> str:
+        name = turn.selector_name(self.selector)
+        groups = turn.buffer.by_formula()
         leaders = best_first([best_first(group, name)[0] for group in groups.values()], name)
         if self.order == "count":
             leaders.sort(key=lambda entry: -len(groups[entry.crystal.reduced_formula]))
         return context.lines(
             f"{entry.crystal.reduced_formula}: {len(groups[entry.crystal.reduced_formula])} candidate(s), "
             + (f"best {name} score {entry.scores[name]:z.3f}" if name in entry.scores else "unscored")
-            for entry in bench.arranged(leaders, self.order)[: min(self.k, MOST_LISTED)]
+            for entry in turn.arranged(leaders, self.order)[: min(self.k, MAX_LISTED)]
         )
 
 
@@ -167,18 +175,18 @@ class QueryStructures(Action):
     selector: str | None = None
     details: bool = False
 
-    def apply(self, bench: Workbench) -> str:
-        entries = best_first(bench.of_formula(self.formula), bench.selector_name(self.selector))
-        count = MOST_LISTED if self.order == "all" else min(self.k, MOST_LISTED)
-        return context.lines(entry.text(self.details) for entry in bench.arranged(entries, self.order)[:count])
+    def apply(self, turn: Turn) -> str:
+        entries = best_first(turn.of_formula(self.formula), turn.selector_name(self.selector))
+        count = MAX_LISTED if self.order == "all" else min(self.k, MAX_LISTED)
+        return context.lines(entry.text(self.details) for entry in turn.arranged(entries, self.order)[:count])
 
 
 class BufferStatistics(Action):
     """{}
     Gives the buffer's totals, sources, fullest formulas and ranges of scores."""
 
-    def apply(self, bench: Workbench) -> str:
-        return bench.buffer.summary(fullest=5)
+    def apply(self, turn: Turn) -> str:
+        return turn.buffer.summary(fullest=5)
 
 
 class Select(Action):
@@ -188,8 +196,8 @@ class Select(Action):
     candidate: int
     reason: str = ""
 
-    def apply(self, bench: Workbench) -> str:
-        bench.selected = bench.buffer.take(self.candidate)
+    def apply(self, turn: Turn) -> str:
+        turn.selected = turn.buffer.take(self.candidate)
         return "Selected."
 
 
@@ -204,15 +212,17 @@ ACTIONS: dict[str, type[Action]] = {
 }
 
 
-def manual(bench: Workbench) -> str:
+def manual(turn: Turn) -> str:
     """The actions, and the generators and selectors that they can name."""
 
     def named(components: Mapping[str, Any]) -> str:
         summaries = ((name, (inspect.getdoc(each) or "").partition("\n")[0]) for name, each in components.items())
-        return "\n".join(f"- {name}: {summary}" for name, summary in summaries)
+        return "\n".join(
+            f"- {name}: {RELEASED_SUMMARIES.get(name.rstrip(string.digits), summary)}" for name, summary in summaries
+        )
 
     actions = (f"{name} {inspect.getdoc(action)}" for name, action in ACTIONS.items())
-    components = f"Generators:\n{named(bench.generators)}", f"Selectors:\n{named(bench.selectors)}"
+    components = f"Generators:\n{named(turn.generators)}", f"Selectors:\n{named(turn.selectors)}"
     return "\n".join([*actions, *components, "The first generator and the first selector are the defaults."])
 
 

@@ -1,19 +1,17 @@
 """What the language-model components share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
 
-from made import optional
-from made.catalog import existing_path
-from made.crystals.crystal import formula_text
-from made.crystals.formulas import Formula, FormulaSpace, parse_formula
-from made.crystals.validity import smact_valid
-from made.envs.state import State
+from made._utils import existing_path, optional
+from made.crystals import Formula, FormulaSpace, formula_text, parse_formula, smact_valid
+from made.envs import State
 from made.errors import MadeError
-from made.llm.settings import DECIDING_KEYS, LlmSettings
+from made.llm import DECIDING_KEYS, FALLBACK_NOTE, LlmSettings, Question, ask
+from made.llm.asking import T
 from made.policies.component import Component
 
 
@@ -21,7 +19,7 @@ class LlmComponent(Component):
     llm: Annotated[LlmSettings, BeforeValidator(LlmSettings.of)] = LlmSettings()
     geometry: bool = True  # whether structures are shown with their cells and sites
 
-    def obstacles(self) -> list[str]:
+    def missing_requirements(self) -> list[str]:
         if self.llm.replay:
             existing_path(self.llm.replay, "run to replay")
         return optional.missing("llm", "A language-model policy")
@@ -30,13 +28,18 @@ class LlmComponent(Component):
         if not self.llm.replay:
             self.llm.key()
 
+    def ask(self, state: State, question: Question, check: Callable[..., T]) -> T | None:
+        """What `check` makes of the model's reply, or None if no reply could be used."""
+        return ask(self.llm, state.journal, state.step, state.notes, question, check)
+
     def identity(self) -> dict[str, Any]:
         return {"llm": self.llm.model_dump(include=DECIDING_KEYS)}
 
 
 def allowed_formulas(texts: Sequence[str], state: State, space: FormulaSpace) -> list[Formula]:
     """Those that are in `space`. It is an error, which gives the reasons, if none is."""
-    formulas, faults = [], []
+    formulas = []
+    faults = []
     for text in texts:
         try:
             formulas.append(_allowed(parse_formula(text), state, space))
@@ -47,6 +50,10 @@ def allowed_formulas(texts: Sequence[str], state: State, space: FormulaSpace) ->
     if not formulas:
         raise MadeError(" ".join(faults[:3]) or "Give at least one formula.")
     return formulas
+
+
+def count_fallback(state: State, component: str) -> None:
+    state.notes[FALLBACK_NOTE + component] += 1
 
 
 def check_in_system(formula: Formula, state: State) -> None:
@@ -64,7 +71,8 @@ def fallback_formula(state: State, space: FormulaSpace) -> Formula:
 
 def _allowed(formula: Formula, state: State, space: FormulaSpace) -> Formula:
     check_in_system(formula, state)
-    counts, text = np.array([[formula.get(symbol, 0) for symbol in state.elements]]), formula_text(formula)
+    counts = np.array([[formula.get(symbol, 0) for symbol in state.elements]])
+    text = formula_text(formula)
     if (position := space.find(counts)[0]) >= 0:
         return space[position]
     if len(formula) < 2:

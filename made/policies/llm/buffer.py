@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from made.crystals.crystal import Crystal
+from made.crystals import Crystal
 from made.errors import MadeError
-from made.llm import context
+from made.policies.llm import context
 
 
 @dataclass
@@ -26,7 +26,8 @@ class Entry:
 class Buffer:
     def __init__(self, size: int) -> None:
         self.entries: dict[int, Entry] = {}
-        self._size, self._added = size, 0
+        self._size = size
+        self._added = 0
 
     def add(self, crystal: Crystal, source: str) -> Entry:
         """When it is full, the oldest entry goes."""
@@ -52,7 +53,8 @@ class Buffer:
         if not self.entries:
             return "The buffer is empty."
         sizes = Counter({formula: len(group) for formula, group in self.by_formula().items()})
-        sources, ranges = Counter(entry.source for entry in self.entries.values()), defaultdict(list)
+        sources = Counter(entry.source for entry in self.entries.values())
+        ranges = defaultdict(list)
         for entry in self.entries.values():
             for name, score in entry.scores.items():
                 ranges[name].append(score)

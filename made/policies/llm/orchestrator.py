@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from pydantic import Field
 from pymatgen.core import Structure
 
-from made.crystals.crystal import Crystal
-from made.envs.state import State
+from made.crystals import Crystal
+from made.envs import State
 from made.errors import MadeError, RunStopped, unknown_name
-from made.llm import context
-from made.llm.asking import Question, ask, count_fallback
+from made.llm import Question
 from made.policies import registry
 from made.policies.component import Filters, Generators, Selectors
-from made.policies.llm.actions import ACTIONS, Workbench, manual
-from made.policies.llm.base import LlmComponent, fallback_formula
+from made.policies.llm import context
+from made.policies.llm.actions import ACTIONS, Turn, manual
+from made.policies.llm.base import LlmComponent, count_fallback, fallback_formula
 from made.policies.llm.buffer import Buffer
 from made.policies.pipeline import as_crystals
 
@@ -29,7 +29,8 @@ OUTPUTS = {
     "action": (str, f"One of: {', '.join(ACTIONS)}."),
     "arguments": (dict[str, Any], "The action's arguments, as a JSON object."),
 }
-MAX_CALL_CHARACTERS, MAX_RESULT_CHARACTERS = 600, 3000
+MAX_CALL_CHARACTERS = 600
+MAX_RESULT_CHARACTERS = 3000
 
 
 class Orchestrator(LlmComponent):
@@ -47,8 +48,8 @@ class Orchestrator(LlmComponent):
         buffer = self.remembered(state, lambda: Buffer(self.buffer_size))
         generators = registry.by_name("generator", self.generators)
         selectors = registry.by_name("selector", self.selectors)
-        bench = Workbench(state, buffer, generators, selectors, self.filters)
-        instructions = f"{self.instructions}\n\nActions, with their arguments:\n{manual(bench)}"
+        turn = Turn(state, buffer, generators, selectors, self.filters)
+        instructions = f"{self.instructions}\n\nActions, with their arguments:\n{manual(turn)}"
         situation = {
             "rules": context.rules(state),
             "compounds_on_the_hull": context.hull_compounds(state),
@@ -56,39 +57,39 @@ class Orchestrator(LlmComponent):
             "buffer_at_start_of_turn": buffer.summary(fullest=3),
         }
         steps: list[str] = []
-        while not bench.selected and (left := self.max_actions - len(steps)):
-            turn = {"this_turn": context.lines(steps), "actions_left": f"{left}{'. Select now.' * (left == 1)}"}
-            question = Question("orchestrator", instructions, situation | turn, OUTPUTS)
-            if not (step := ask(self.llm, state, question, lambda action, arguments: _act(bench, action, arguments))):
+        while not turn.selected and (left := self.max_actions - len(steps)):
+            so_far = {"this_turn": context.lines(steps), "actions_left": "1. Select now." if left == 1 else str(left)}
+            question = Question("orchestrator", instructions, situation | so_far, OUTPUTS)
+            if not (step := self.ask(state, question, lambda action, arguments: _act(turn, action, arguments))):
                 break
             steps.append(step)
-        return (bench.selected or _fallback(bench)).structure
+        return (turn.selected or _fallback(turn)).structure
 
 
-def _act(bench: Workbench, action: str, arguments: dict[str, Any]) -> str:
+def _act(turn: Turn, action: str, arguments: dict[str, Any]) -> str:
     """A line for the turn's log. An action that fails is logged too, for the model to put right."""
     name = action.strip("`'\" \n").lower().replace(" ", "_")
     if name not in ACTIONS:
         raise unknown_name("action", name[:40], ACTIONS)
     try:
-        result = ACTIONS[name].parse({key: value for key, value in arguments.items() if value is not None}).apply(bench)
+        result = ACTIONS[name].parse({key: value for key, value in arguments.items() if value is not None}).apply(turn)
     except RunStopped:
         raise
     except MadeError as error:
-        bench.state.notes["failed action"] += 1
+        turn.state.notes["failed action"] += 1
         result = f"Error: {error}"
     call = json.dumps(arguments, default=str)
     return f"> {name} {_cut(call, MAX_CALL_CHARACTERS)}\n{_cut(result, MAX_RESULT_CHARACTERS)}"
 
 
-def _fallback(bench: Workbench) -> Crystal:
+def _fallback(turn: Turn) -> Crystal:
     """As published: the first candidate in the buffer, or else a generated cell with one atom of each element."""
-    count_fallback(bench.state, "orchestrator")
-    if bench.buffer.entries:
-        return bench.buffer.take(next(iter(bench.buffer.entries)))
-    for generator in bench.generators.values():
-        formulas = [fallback_formula(bench.state, space)] if (space := bench.space(generator)) else []
-        if made := as_crystals(generator.generate(bench.state, formulas, 1), bench.state):
+    count_fallback(turn.state, "orchestrator")
+    if turn.buffer.entries:
+        return turn.buffer.take(next(iter(turn.buffer.entries)))
+    for generator in turn.generators.values():
+        formulas = [fallback_formula(turn.state, space)] if (space := turn.space(generator)) else []
+        if made := as_crystals(generator.generate(turn.state, formulas, 1), turn.state):
             return made[0]
     raise MadeError("The model selected nothing, and no generator made a candidate to fall back on.")
 

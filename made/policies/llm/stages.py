@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from made.crystals.crystal import Crystal
-from made.crystals.formulas import Formula, FormulaSpace
-from made.envs.state import State
+from made.crystals import Crystal, Formula, FormulaSpace
+from made.envs import State
 from made.errors import MadeError
-from made.llm import context
-from made.llm.asking import Question, ask, count_fallback
-from made.policies.llm.base import LlmComponent, allowed_formulas, fallback_formula
+from made.llm import Question
+from made.policies.llm import context
+from made.policies.llm.base import LlmComponent, allowed_formulas, count_fallback, fallback_formula
 
 PLANNER_INSTRUCTIONS = """\
 You direct a search for stable inorganic crystals. Each query tests one structure, and queries are scarce: the score is
@@ -23,25 +22,25 @@ SELECTOR_INSTRUCTIONS = """\
 You direct a search for stable inorganic crystals, and queries are scarce. Choose the one candidate that is likeliest to
 relax to a new structure on or near the convex hull. Weigh its formula against what was stable here, and whether its
 density, symmetry and geometry suit these elements. A copy of a structure that is already known earns nothing."""
-MOST_FORMULAS_READ = 64
+MAX_FORMULAS_READ = 64
 
 
 class LlmPlanner(LlmComponent):
     """A language model names the formulas. Needs the llm extra."""
 
-    formulas: int = Field(default=1, ge=1, le=MOST_FORMULAS_READ)
+    formulas: int = Field(default=1, ge=1, le=MAX_FORMULAS_READ)
     entries: int = Field(default=20, ge=0, le=200)
     instructions: str = PLANNER_INSTRUCTIONS
 
     def plan(self, state: State, space: FormulaSpace) -> list[Formula]:
         def check(formulas: list[str]) -> list[Formula]:
-            return allowed_formulas(formulas[:MOST_FORMULAS_READ], state, space)[: self.formulas]
+            return allowed_formulas(formulas[:MAX_FORMULAS_READ], state, space)[: self.formulas]
 
         wanted = {
             "formulas": (list[str], f"{self.formulas} cell formula(s) of two or more of the elements, best first.")
         }
         question = Question("planner", self.instructions, context.overview(state, self.entries, self.geometry), wanted)
-        if plan := ask(self.llm, state, question, check):
+        if plan := self.ask(state, question, check):
             return plan
         count_fallback(state, "planner")
         return [fallback_formula(state, space)]
@@ -68,7 +67,7 @@ class LlmSelector(LlmComponent):
         listing = (f"{number}. {context.crystal_text(each, self.geometry)}" for number, each in enumerate(shown, 1))
         inputs = context.overview(state, self.entries, self.geometry) | {"candidates": context.lines(listing)}
         question = Question("selector", self.instructions, inputs, {"choice": (int, "The candidate's number.")})
-        if number := ask(self.llm, state, question, check):
+        if number := self.ask(state, question, check):
             return number
         count_fallback(state, "selector")
         return 1

@@ -1,0 +1,16 @@
+"""What any program needs: files, progress, settings, optional packages and worker processes."""
+
+from made._utils.console import notice, progress, tracked
+from made._utils.files import (
+    atomic_write,
+    cache_folder,
+    digest,
+    existing_path,
+    file_hash,
+    is_locked,
+    locked_folder,
+    write_files,
+)
+from made._utils.settings import Settings, differences, unknown_key, without_secrets
+from made._utils.tables import as_csv, as_text, text_table
+from made._utils.text_files import decode, read_mapping, read_text, read_yaml

@@ -1,0 +1,63 @@
+"""Progress bars and notices, on standard error."""
+
+import multiprocessing
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+QUIET_SECONDS = 1.0  # work that ends sooner shows no bar
+LOG_EVERY_SECONDS = 15.0
+
+Item = TypeVar("Item")
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_is_silent = False
+
+
+def silence_bars() -> None:
+    """Workers leave the terminal to the driver."""
+    global _is_silent
+    _is_silent = True
+
+
+def notice(message: str) -> None:
+    _console.print(message)
+
+
+def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:
+    with progress(description, len(items)) as update:
+        for done, item in enumerate(items, start=1):
+            yield item
+            update(done)
+
+
+@contextmanager
+def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the amount done: a bar on a terminal, a line now and then in a log."""
+    if _is_silent or multiprocessing.parent_process():
+        yield lambda done: None
+        return
+    columns = [BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()]
+    bar = Progress(TextColumn("{task.description}", markup=False), *columns, console=_console, transient=True)
+    task = bar.add_task(description, total=total)
+    shown = time.monotonic()
+
+    def update(done: int) -> None:
+        nonlocal shown
+        bar.update(task, completed=done)
+        waited = time.monotonic() - shown
+        if _console.is_terminal and waited > QUIET_SECONDS:
+            bar.start()
+        elif waited > LOG_EVERY_SECONDS:
+            notice(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
+            shown = time.monotonic()
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()

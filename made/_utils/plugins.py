@@ -1,0 +1,77 @@
+"""Users' own classes, named as `./file.py:Class` or `package.module:Class`, and their arguments."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from made._utils.files import digest, existing_path, file_hash
+from made._utils.settings import unknown_key
+from made.errors import MadeError, describe, unknown_name
+
+
+def is_reference(name: object) -> bool:
+    return isinstance(name, str) and (":" in name or "." in name)
+
+
+def load_object(reference: str) -> Any:
+    location, _, attribute = reference.rpartition(":" if ":" in reference else ".")
+    if reference.endswith(".py") or not location:
+        raise MadeError(f"{reference!r} names no class. Write it as ./file.py:Class or package.module:Class.")
+    try:
+        module = _import_file(location) if location.endswith(".py") else importlib.import_module(location)
+    except MadeError:
+        raise
+    except Exception as error:
+        raise MadeError(f"Cannot import {location}, for {reference!r}: {describe(error)}") from error
+    if not hasattr(module, attribute):
+        choices = [name for name, value in vars(module).items() if callable(value) and not name.startswith("_")]
+        raise unknown_name(f"name in {location}", attribute, choices)
+    return getattr(module, attribute)
+
+
+def _import_file(location: str) -> ModuleType:
+    path = existing_path(location, "file").resolve()
+    name = f"_made_plugin_{path.stem}_{digest([str(path), file_hash(path)])}"
+    if name not in sys.modules:
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # so that it can import the files beside it
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            # Not through the loader: its bytecode cache misses a same-size edit made within a second.
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(sys.modules[name]))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def construct(factory: Any, arguments: Mapping[str, Any], name: str) -> Any:
+    """Call `factory`, turning a wrong argument or a failure into one clear message."""
+    if not callable(factory):
+        raise MadeError(f"{name} is not a class or a function. Name one that builds the object.")
+    parameters = inspect.signature(factory).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for key in arguments:
+            if key not in parameters:
+                raise MadeError(f"{name}: {unknown_key(key, parameters)}")
+    try:
+        return factory(**arguments)
+    except MadeError:
+        raise
+    except Exception as error:
+        raise MadeError(f"Cannot build {name}: {describe(error)}") from error
+
+
+def code_identity(reference: str) -> str:
+    """The class's name and a hash of its source file: it changes with the code, not with the code's folder."""
+    target = load_object(reference)
+    source = getattr(sys.modules.get(getattr(target, "__module__", "")), "__file__", None)
+    name = getattr(target, "__qualname__", reference)
+    return f"{name} (code {file_hash(Path(source))[:12]})" if source and Path(source).is_file() else name

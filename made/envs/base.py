@@ -1,0 +1,85 @@
+"""What every Gymnasium environment shares: starting an episode, and spending a query on an action."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from made.crystals import Crystal, InvalidStructure
+from made.envs.episode import Episode
+from made.envs.state import Query, State
+from made.oracles import Evaluation
+
+Observation = dict[str, np.ndarray]
+
+
+class EpisodeEnv(gymnasium.Env[Observation, Any]):
+    """A subclass says what an action means, how it is evaluated, and what is observed."""
+
+    _episode: Episode | None = None
+    _seed = 0
+    _index = -1
+
+    @property
+    def state(self) -> State:
+        """The frozen view that policies are given."""
+        return self._started().state
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        """Start episode 0 of `seed`, or else the next episode. `options={"episode": k}` picks one."""
+        super().reset(seed=seed)
+        if seed is not None:
+            self._seed = seed
+        elif self._episode is None:
+            self._seed = int(self.np_random.integers(2**63))
+        self._index = (options or {}).get("episode", self._index + 1 if seed is None else 0)
+        self._episode, info = self._new_episode(options or {})
+        return self._observe(self._episode), info
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """Spend one query. If this raises, nothing is spent, and the step can be taken again."""
+        episode = self._started()
+        if not episode.budget_left:
+            raise gymnasium.error.ResetNeeded("The budget is spent. Call reset() to start another episode.")
+        before = episode.counter.discoveries
+        try:
+            episode.add_pending(self._structure(episode, action))
+        except InvalidStructure as error:
+            episode.add_refused(str(error))
+        try:
+            queries = [] if episode.round_left else list(episode.evaluate_pending(self._evaluate))
+        except BaseException:
+            episode.remove_last_pending()
+            self.close()  # or worker processes would go on with the round
+            raise
+        reward = float(episode.counter.discoveries - before) + self._shaping_reward(episode)
+        return self._observe(episode), reward, not episode.budget_left, False, self._info(queries)
+
+    def _started(self) -> Episode:
+        if self._episode is None:
+            raise gymnasium.error.ResetNeeded("Call reset() first.")
+        return self._episode
+
+    def _shaping_reward(self, episode: Episode) -> float:
+        return 0.0
+
+    def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
+        """Episode `_index` of `_seed`, and the info that `reset` returns."""
+        raise NotImplementedError
+
+    def _structure(self, episode: Episode, action: Any) -> object:
+        """What the action proposes. InvalidStructure says why it proposes nothing."""
+        raise NotImplementedError
+
+    def _evaluate(self, crystals: list[Crystal]) -> Iterable[Evaluation]:
+        raise NotImplementedError
+
+    def _observe(self, episode: Episode) -> Observation:
+        raise NotImplementedError
+
+    def _info(self, queries: Sequence[Query]) -> dict[str, Any]:
+        """For the queries that this step answered."""
+        raise NotImplementedError

@@ -1,0 +1,131 @@
+"""Large collections of structures, indexed once so that picking out a chemical system is quick."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from ase.data import atomic_numbers, chemical_symbols
+
+from made._utils import array_files, cache_folder, digest, existing_path
+from made.crystals import Crystal, read_only
+from made.io import reading
+
+INDEX_VERSION = 2  # raise it when the arrays, or the way a file is read, change
+
+
+class Listing(NamedTuple):
+    """A structure as its source gives it."""
+
+    label: str
+    crystal: Crystal
+    source_energy_per_atom: float | None = None  # eV, on the source's own scale; it never joins an oracle's hull
+
+
+class Library:
+    def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self._arrays = arrays
+
+    @classmethod
+    def of(
+        cls,
+        listings: Iterable[Listing],
+        problems: Iterable[str] = (),
+        notes: Iterable[str] = (),
+        splits: Iterable[str] = (),
+    ) -> "Library":
+        labels, crystals, energies = zip(*listings, strict=True)
+        return cls(
+            {
+                "labels": np.array([label.encode(errors="replace") for label in labels]),
+                "starts": np.cumsum([0, *map(len, crystals)]),
+                "numbers": np.concatenate([crystal.numbers for crystal in crystals]).astype(np.uint8),
+                "fractions": np.concatenate([crystal.fractions for crystal in crystals]),
+                "cells": np.array([crystal.cell for crystal in crystals]),
+                "energies": np.array(energies, float),
+                "splits": np.array(list(splits) or [""] * len(labels), bytes),
+                "problems": np.array(list(problems), str),
+                "notes": np.array(list(notes), str),
+            }
+        )
+
+    @classmethod
+    def cached(cls, key: object, build: Callable[[], "Library"]) -> "Library":
+        return cls(array_files.cached(_index_path(key), lambda: build()._arrays))
+
+    @staticmethod
+    def is_cached(key: object) -> bool:
+        return _index_path(key).exists()
+
+    def within(self, elements: Iterable[str]) -> list[Listing]:
+        """Every structure made of these elements alone, in the source's order."""
+        allowed = np.isin(self._arrays["numbers"], [atomic_numbers[symbol] for symbol in elements])
+        return [self[index] for index in np.flatnonzero(np.logical_and.reduceat(allowed, self._arrays["starts"][:-1]))]
+
+    def __len__(self) -> int:
+        return len(self._arrays["cells"])
+
+    def __getitem__(self, index: int | np.integer) -> Listing:
+        arrays = self._arrays
+        sites = slice(*arrays["starts"][index : index + 2])
+        energy = float(arrays["energies"][index])
+        crystal = Crystal(arrays["numbers"][sites], arrays["cells"][index], arrays["fractions"][sites])
+        return Listing(arrays["labels"][index].decode(), crystal, None if np.isnan(energy) else energy)
+
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        """Atoms of each element in each cell, by atomic number."""
+        counts = np.zeros((len(self), len(chemical_symbols)), np.int16)
+        np.add.at(
+            counts, (np.repeat(np.arange(len(self)), np.diff(self._arrays["starts"])), self._arrays["numbers"]), 1
+        )
+        return read_only(counts)
+
+    @property
+    def splits(self) -> np.ndarray:
+        return self._arrays["splits"].astype(str)
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self._arrays["cells"]
+
+    @functools.cached_property
+    def content_hash(self) -> str:
+        parts = (self._arrays[name].tobytes() for name in ("starts", "numbers", "cells", "fractions"))
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:12]
+
+    @property
+    def problems(self) -> list[str]:
+        return self._arrays["problems"].tolist()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._arrays["notes"].tolist()
+
+
+def open_library(path: Path | str) -> Library:
+    """A structure file or folder. It is read again only when a file in it has changed."""
+    root = existing_path(path, "structure file or folder").resolve()
+    return _opened(root, digest([_stamp(file) for file in reading.files_under(root)]))
+
+
+def _index_path(key: object) -> Path:
+    return cache_folder("libraries") / f"{digest([key, INDEX_VERSION])}.npz"
+
+
+def _stamp(file: Path) -> list[object]:
+    status = file.stat() if file.exists() else file.lstat()
+    return [str(file), status.st_size, status.st_mtime_ns]
+
+
+@functools.lru_cache(maxsize=4)
+def _opened(root: Path, stamps: str) -> Library:
+    def build() -> Library:
+        found = reading.read_structures(root)
+        return Library.of(map(Listing, found.labels, found.crystals), found.problems, found.notes, found.splits)
+
+    library = Library.cached([str(root), stamps], build)
+    reading.report(root, library.problems, library.notes)
+    return library

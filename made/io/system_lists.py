@@ -1,0 +1,98 @@
+"""Lists of chemical systems: as users type and save them, and sampled afresh as the paper does."""
+
+import csv
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from pymatgen.core import Element
+
+from made._utils import existing_path, read_text, read_yaml
+from made.config import catalog
+from made.crystals import MAX_ELEMENTS, SEPARATORS, System, parse_system
+from made.errors import MadeError
+
+_HEADINGS = {"system", "systems", "chemsys", "chemical system", "chemical_system", "elements"}
+_NOT_SAMPLED = {"Tc", "Pm", "Yb"}
+
+
+def parse_systems(systems: object) -> list[System]:
+    """From one system, a list of them, a task's name, or a YAML, JSON or text file. Repeats are dropped."""
+    if isinstance(systems, str | Path) and _is_file_name(str(systems)):
+        path = existing_path(systems, "list of systems")
+        try:
+            return _parse_list(_read(path))
+        except MadeError as error:
+            raise MadeError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+    if systems in catalog.names("task"):
+        task = catalog.load("task", systems)
+        return parse_systems(task.get("systems") or task["task"])
+    return _parse_list(_split(systems) if isinstance(systems, str) else systems)
+
+
+def _is_file_name(text: str) -> bool:
+    return bool(re.search(r"\.\w+$", text)) or Path(text[:255]).is_file()
+
+
+def _parse_list(systems: object) -> list[System]:
+    if not isinstance(systems, list | tuple) or not systems:
+        raise MadeError("`systems` needs a list with at least one system, such as [Li-Fe-O].")
+    if all(map(_is_symbol, systems)):
+        systems = [systems]  # [Li, Fe, O] is one system
+    return list(dict.fromkeys(map(parse_system, systems)))
+
+
+def _is_symbol(item: object) -> bool:
+    return isinstance(item, str) and len(item.strip()) <= 2
+
+
+def _split(line: str) -> list[str]:
+    """'Li-Fe-O, Mg-Sn' is two systems; 'Li, Fe, O' is one."""
+    for separator in (r"[,;\t]", r"\s"):
+        parts = [part.strip() for part in re.split(separator, line) if part.strip()]
+        if len(parts) > 1 and all(len(list(filter(None, re.split(SEPARATORS, part)))) > 1 for part in parts):
+            return parts
+    return [line]
+
+
+def _read(path: Path) -> object:
+    if catalog.is_yaml_path(path):
+        content = read_yaml(path)
+        return content.get("systems") if isinstance(content, dict) else content
+    lines = [
+        line for line in read_text(path).split("\n") if line.strip() and not line.lstrip().startswith(("#", "sep="))
+    ]
+    cleaned = (re.sub(r"#.*|[\"'“”\[\]]", "", line).strip(" \t,;") for line in _system_column(lines))
+    return [part for line in cleaned if line for part in _split(line)]
+
+
+def _system_column(lines: list[str]) -> list[str]:
+    """Of a table with a heading such as `system`, that column; of anything else, every line."""
+    delimiter = max(",;\t", key=lines[0].count) if lines else ","
+    headings, *rows = list(csv.reader(lines, delimiter=delimiter)) or [[]]
+    for column, heading in enumerate(headings):
+        if heading.strip(" :").lower() in _HEADINGS:
+            return lines[1:] if len(headings) == 1 else [row[column] for row in rows if len(row) > column]
+    return lines
+
+
+def paper_metals() -> list[str]:
+    """The 58 metals up to bismuth that the paper draws from."""
+    elements = map(Element.from_Z, range(1, Element.Bi.Z + 1))
+    return [element.symbol for element in elements if element.is_metal and element.symbol not in _NOT_SAMPLED]
+
+
+def shuffled_systems(elements: list[str], size: int, seed: int) -> Iterator[System]:
+    """Every system of `size` of the elements once, in random order, without listing them all first."""
+    if not 2 <= size <= min(MAX_ELEMENTS, len(elements)):
+        raise MadeError(f"A system's size must be 2 to {min(MAX_ELEMENTS, len(elements))}, not {size}.")
+    rng = np.random.default_rng(seed)
+    total = math.comb(len(elements), size)
+    seen: set[System] = set()
+    while len(seen) < total:
+        system = tuple(sorted(rng.choice(elements, size, replace=False).tolist()))
+        if system not in seen:
+            seen.add(system)
+            yield system

@@ -1,0 +1,1 @@
+"""Scores and their intervals, computed from records alone."""

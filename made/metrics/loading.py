@@ -1,0 +1,116 @@
+"""Gather records from one or more runs, and sort them into set-ups within which they can be compared."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from made import records
+from made._utils import existing_path, tracked
+from made.envs import Rules
+from made.errors import MadeError
+from made.records import Record
+
+MUST_AGREE = (*Rules.model_fields, "known", "oracle", "matcher", "pool")
+KEYS_IN_A_LABEL = 2
+
+
+@dataclass
+class Setup:
+    """Records with the same rules, oracle and known sets."""
+
+    settings: dict[str, Any]
+    folder: Path  # the first that had it
+    contents: dict[str, str] = field(default_factory=dict)  # each system's known set, as a hash
+    records: list[Record] = field(default_factory=list)
+    label: str = ""  # what tells it from the others, if there are any
+
+    def accepts(self, record: Record) -> bool:
+        content = record.header.settings["known_content"]
+        is_alike = all(record.header.settings.get(key) == self.settings[key] for key in MUST_AGREE)
+        return is_alike and self.contents.setdefault(record.header.system, content) == content
+
+    def labelled(self, policy: str) -> str:
+        return f"{policy} ({self.label})" if self.label else policy
+
+
+def load_records(places: Sequence[Path | str]) -> list[Record]:
+    loaded: list[Record] = []
+    for place in dict.fromkeys(existing_path(place, "results folder").resolve() for place in places):
+        if not (folders := records.run_folders(place)):
+            raise MadeError(f"{place} holds no episode records. Give the `out` folder of a `made run`.")
+        paths = [path for folder in folders for path in records.record_paths(folder)]
+        loaded += map(records.read, tracked(f"Reading {place.name}", paths))
+    return list({record.path: record for record in loaded}.values())
+
+
+def setups_of(loaded: Sequence[Record]) -> list[Setup]:
+    """Each record's policy is renamed, where need be, so that one label means one policy in one set-up."""
+    setups: list[Setup] = []
+    for record in sorted(loaded, key=lambda record: not record.queries):
+        home = next((setup for setup in setups if setup.accepts(record)), None)
+        if home is None and (record.queries or not setups):
+            settings = {key: record.header.settings.get(key) for key in MUST_AGREE}
+            setups.append(home := Setup(settings, _folder(record)))
+            home.accepts(record)
+        (home or setups[0]).records.append(record)  # one with no query has no score to mix up
+    _label(setups)
+    for setup in setups:
+        _rename_clashes(setup.records)
+        for record in setup.records:
+            record.header = replace(record.header, policy=setup.labelled(record.header.policy))
+    return setups
+
+
+def differing_keys(setups: Sequence[Setup]) -> list[str]:
+    flat = [dict(_flattened(setup.settings)) for setup in setups]
+    keys = dict.fromkeys(key for each in flat for key in each)
+    differing = [key for key in keys if len({str(each.get(key)) for each in flat}) > 1]
+    if "oracle.model" in differing:  # its weights and defaults follow from it
+        differing = [key for key in differing if key == "oracle.model" or not key.startswith("oracle.")]
+    return differing
+
+
+def _label(setups: Sequence[Setup]) -> None:
+    keys = differing_keys(setups)[:KEYS_IN_A_LABEL]
+    values = [dict(_flattened(setup.settings)) for setup in setups]
+    labels = [", ".join(f"{key.removesuffix('.model')}={each.get(key)}" for key in keys) for each in values]
+    for choice in (labels, [setup.folder.name for setup in setups], [f"set-up {n + 1}" for n in range(len(setups))]):
+        if len(set(choice)) == len(setups):
+            for setup, label in zip(setups, choice, strict=True):
+                setup.label = label
+            return
+
+
+def _flattened(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _flattened(item, f"{prefix}{key}.")
+    else:
+        yield prefix.rstrip("."), "+".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _rename_clashes(setup: Sequence[Record]) -> None:
+    """A label that an earlier folder uses for another policy, or for the same episode, gets its folder's name."""
+    by_folder: dict[Path, list[Record]] = {}
+    for record in setup:
+        by_folder.setdefault(_folder(record), []).append(record)
+    episodes: set[tuple[str, str, int]] = set()
+    meanings: dict[str, Any] = {}
+    for folder, found in by_folder.items():
+        clashes = {
+            header.policy
+            for header in (record.header for record in found)
+            if (header.policy, header.system, header.episode) in episodes
+            or meanings.get(header.policy, header.settings["policy"]) != header.settings["policy"]
+        }
+        names = {p: f"{p} ({folder if f'{p} ({folder.name})' in meanings else folder.name})" for p in clashes}
+        for record in found:
+            policy = names.get(record.header.policy, record.header.policy)
+            record.header = replace(record.header, policy=policy)
+            episodes.add((policy, record.header.system, record.header.episode))
+            meanings[policy] = record.header.settings["policy"]
+
+
+def _folder(record: Record) -> Path:
+    return record.path.parents[3]

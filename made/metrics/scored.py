@@ -1,0 +1,89 @@
+"""One episode, played again from its record without the oracle."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from made.envs import DiscoveryCounter, Episode, Query
+from made.hull import is_stable
+from made.metrics import measures, pareto
+from made.models.templates import PrototypeIndex, TemplateIndex
+from made.records import Record
+
+TOLERANCES = (0.1, 0.01, 0.0)  # eV/atom; shown side by side
+PROTOCOLS = {"relaxed": "strict", "submitted": "paper"}  # whose rule of identity
+
+
+class ScoredEpisode:
+    def __init__(self, record: Record, baseline: str, templates: TemplateIndex | None) -> None:
+        self.record = record
+        self.baseline = baseline
+        self._templates = templates
+        self.key = {name: getattr(record.header, name) for name in ("policy", "system", "episode")}
+        self.objectives = record.header.rules.objectives
+        self.counter = DiscoveryCounter(record.known.hull, record.header.settings["tolerance"])
+        curve = [0]
+        for query in record.queries:
+            self.counter.add(query.submitted, query.energy_per_atom, query.eligible)
+            curve.append(self.counter.discoveries)
+        self.curve = np.array(curve)  # each D(t) is judged on the hull of step t
+
+    def discoveries_at(self, tolerance: float) -> int:
+        eligible = np.array([query.eligible for query in self.record.queries], bool)
+        return int((eligible & is_stable(self.counter.distances, tolerance)).sum())
+
+    @cached_property
+    def final_discoveries(self) -> list[Query]:
+        return [query for query, is_found in zip(self.record.queries, self.counter.discovered, strict=True) if is_found]
+
+    @property
+    def hypervolume(self) -> float:
+        return pareto.hypervolume(pareto.margins(self.final_discoveries, self.objectives))
+
+    @property
+    def front(self) -> set[int]:
+        """The steps of the lasting discoveries that no other one beats."""
+        is_on = pareto.on_front(pareto.margins(self.final_discoveries, self.objectives))
+        return {query.step for query, on_front in zip(self.final_discoveries, is_on, strict=True) if on_front}
+
+    @cached_property
+    def finds(self) -> list[dict[str, Any]]:
+        """The discoveries that last to the end, and how new each is."""
+        record = self.record
+        final_discoveries = self.final_discoveries
+        stored = (
+            {} if self._templates else measures.stored_finds(record.measures or {}, record.known, final_discoveries)
+        )
+        missing = [query for query in final_discoveries if query.step not in stored]
+        stored |= {
+            find["step"]: find for find in measures.finds(record.known, missing, self._templates or PrototypeIndex())
+        }
+        return [stored[query.step] for query in final_discoveries if query.step in stored]
+
+    @property
+    def diversity(self) -> Sequence[dict[str, Any]]:
+        record = self.record
+        return (record.measures or {}).get("diversity") or measures.diversity_rows(
+            record.known, record.queries, self.counter, record.header.settings["protocol"]
+        )
+
+
+def rescored(record: Record, tolerance: float | None, identity: str | None) -> Record:
+    """The same answers of the oracle, judged by other rules. The known set stays the run's."""
+    before = record.header.settings
+    rules = {"tolerance": before["tolerance"] if tolerance is None else tolerance}
+    rules["protocol"] = PROTOCOLS[identity] if identity else before["protocol"]
+    if rules.items() <= before.items():
+        return record
+    header = dataclasses.replace(record.header, settings=before | rules)
+    episode = Episode(record.known, header.rules, 0, 0)
+    for query in record.queries:
+        if rules["protocol"] == before["protocol"] or query.energy_per_atom is None:
+            episode.apply(query)
+        else:
+            episode.submit(query.submitted, lambda _, answer=query.evaluation: answer)  # type: ignore[misc]
+    kept = (record.measures or {}) | {"diversity": None}  # it alone depends on the rules
+    return dataclasses.replace(record, header=header, queries=episode.queries, measures=kept)

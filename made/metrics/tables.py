@@ -1,0 +1,249 @@
+"""The tables of a run. docs/scoring.md defines the metrics, and docs/reports.md the columns."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from made._utils import tracked
+from made.envs import Query
+from made.llm import FALLBACK_NOTE
+from made.metrics import curves
+from made.metrics.intervals import mean_interval
+from made.metrics.loading import Setup, differing_keys
+from made.metrics.scored import TOLERANCES, ScoredEpisode
+from made.models.templates import TemplateIndex
+from made.oracles import Evaluation, Status
+from made.records import Record
+
+KEYS = ["policy", "system", "episode"]
+STATUSES = [str(status) for status in Status]
+COSTS = ["oracle_seconds", "policy_seconds", "surrogate_calls", "surrogate_seconds"]
+LLM_COSTS = ["fallbacks", "llm_calls", "input_tokens", "output_tokens", "llm_cost"]
+AT_TOLERANCES = [f"msun_at_{tolerance:g}" for tolerance in TOLERANCES]
+_ENERGIES = ["energy_per_atom", "formation_energy_per_atom", "e_above_hull", "final_e_above_hull"]
+
+
+class ResultTables:
+    """DataFrames, each computed on first use. Only `queries` and `unfinished` include episodes that were cut short."""
+
+    def __init__(
+        self, setups: Sequence[Setup], baseline: str, convention: str, templates: TemplateIndex | None
+    ) -> None:
+        self.baseline = baseline
+        self.convention = convention
+        self.setups = setups
+        self.scored = [ScoredEpisode(r, setup.labelled(baseline), templates) for setup in setups for r in setup.records]
+        self.finished = [episode for episode in self.scored if episode.record.is_finished]
+        self._baselines = {episode.key["policy"]: episode.baseline for episode in self.scored}
+        self._setup_labels = {r.header.policy: setup.label for setup in setups for r in setup.records}
+        self.objectives = {name: each for episode in self.scored for name, each in episode.objectives.items()}
+        self._property_columns = [f"property_{name}" for name in self.objectives]
+        settings = setups[0].records[0].header.settings
+        self.settings = {key: value for key, value in settings.items() if key not in {"policy", "known_content"}}
+
+    @cached_property
+    def queries(self) -> pd.DataFrame:
+        """A row for each query: its verdict at the time, its verdict on the last hull, and its cost."""
+        blank = Query(0, None, Evaluation(Status.OK))
+        columns = [*KEYS, "step", "formula", *blank.scalar_info(), "final_e_above_hull", "final_discovery"]
+        rows = [
+            episode.key
+            | {"step": query.step, "formula": query.formula, **query.scalar_info()}
+            | {"final_e_above_hull": distance, "final_discovery": bool(is_found)}
+            | {"relaxation_steps": query.evaluation.steps, **vars(cost)}
+            | self._properties(query)
+            for episode in self.scored
+            for query, cost, distance, is_found in zip(
+                episode.record.queries,
+                episode.record.costs,
+                episode.counter.distances,
+                episode.counter.discovered,
+                strict=True,
+            )
+        ]
+        table = pd.DataFrame(rows, columns=None if rows else columns + COSTS[1:] + self._property_columns)
+        return table.astype(dict.fromkeys(_ENERGIES + self._property_columns, float))
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """A row for each finished episode: its scores, its count of each status, and its cost."""
+        rows = []
+        for episode in self.finished:
+            queries = episode.record.queries
+            curve = episode.curve
+            row = episode.key | {"discoveries": curve[-1], "msun": curves.msun(curve), "audc": curves.audc(curve)}
+            row |= {
+                name: episode.discoveries_at(at) / len(queries)
+                for name, at in zip(AT_TOLERANCES, TOLERANCES, strict=True)
+            }
+            row |= self._ratios(episode) | dict.fromkeys(STATUSES, 0) | Counter(str(query.status) for query in queries)
+            row |= {"budget": len(queries), "oracle_seconds": sum(query.evaluation.seconds for query in queries)}
+            row |= {name: sum(getattr(cost, name) for cost in episode.record.costs) for name in COSTS[1:]}
+            rows.append(row | _llm_costs(episode.record) | {"hypervolume": episode.hypervolume})
+        scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note", *AT_TOLERANCES, "budget"]
+        return pd.DataFrame(rows, columns=KEYS + scores + STATUSES + COSTS + LLM_COSTS + self._objective_scores)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """D(t) of each finished episode, from step 0."""
+        rows = [(*e.key.values(), step, count) for e in self.finished for step, count in enumerate(e.curve.tolist())]
+        return pd.DataFrame(rows, columns=[*KEYS, "step", "discoveries"])
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for each policy, best first within its set-up: means, their errors, AF and EF, statuses and costs."""
+        rows = []
+        for policy, episodes in self.episodes.groupby("policy"):
+            row = {"policy": policy, "setup": self._setup_labels[policy], "systems": episodes["system"].nunique()}
+            row |= {"episodes": len(episodes), "budget": episodes["budget"].iloc[0]}
+            for name in ("discoveries", "msun", "audc", *self._objective_scores):
+                row |= self._mean(name, episodes[name])
+                row[f"{name}_low"], row[f"{name}_high"] = mean_interval(episodes.set_index("system")[name])
+            for name, ratio_of in (("af", curves.acceleration), ("ef", curves.enhancement)):
+                if self.convention == "pooled":
+                    row |= self._pooled(name, ratio_of, policy)
+                else:
+                    cases = episodes[f"{name}_note"][lambda notes: notes != ""].value_counts()
+                    row |= self._mean(name, episodes[name])
+                    row[f"{name}_note"] = ", ".join(f"{case}: {count}" for case, count in cases.items())
+            means = episodes[AT_TOLERANCES + COSTS + LLM_COSTS].mean(skipna=False)
+            rows.append(row | episodes[STATUSES].sum().to_dict() | means.to_dict())
+        table = pd.DataFrame(rows, columns=None if rows else ["policy", "setup", "msun"])
+        return table.sort_values(["setup", "msun"], ascending=[True, False], kind="stable", ignore_index=True)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """For each pair of policies in one set-up: the mean difference in mSUN over the episodes that both finished."""
+        scores = self.episodes.pivot(index=["system", "episode"], columns="policy", values="msun")
+        rows = []
+        for first, second in itertools.combinations(self.summary["policy"], 2):
+            gaps = (scores[first] - scores[second]).dropna().droplevel("episode")
+            if self._setup_labels[first] == self._setup_labels[second] and len(gaps):
+                rows.append((first, second, gaps.mean(), *mean_interval(gaps), len(gaps)))
+        return pd.DataFrame(rows, columns=["policy", "other", "difference", "low", "high", "pairs"])
+
+    @cached_property
+    def discoveries(self) -> pd.DataFrame:
+        """A row for each lasting discovery of a finished episode, with how new it is."""
+        rows = []
+        for episode in tracked("Comparing frameworks", self.finished):
+            distances = episode.counter.distances
+            front = episode.front if episode.objectives else set()
+            for find in episode.finds:
+                query = episode.record.queries[find["step"] - 1]
+                row = episode.key | find | {"formula": query.formula, "e_above_hull": distances[query.step - 1]}
+                rows.append(row | self._properties(query) | {"pareto": query.step in front})
+        columns = [*KEYS, "step", "formula", "e_above_hull", "space_group", "new_framework", "new_type"]
+        columns += [*self._property_columns, "pareto"] if self.objectives else []
+        return pd.DataFrame(rows, columns=columns).astype({"space_group": "Int64"})
+
+    @cached_property
+    def newness(self) -> pd.DataFrame:
+        """For each finished episode: its discoveries, and how many have a new framework or a new structure type."""
+        rows = [
+            (
+                *e.key.values(),
+                len(e.finds),
+                *(sum(find[key] for find in e.finds) for key in ("new_framework", "new_type")),
+            )
+            for e in tracked("Comparing frameworks", self.finished)
+        ]
+        return pd.DataFrame(rows, columns=[*KEYS, "discoveries", "new_frameworks", "new_types"])
+
+    @cached_property
+    def diversity(self) -> pd.DataFrame:
+        """For each finished episode, a row each for `all` its results, the `stable` ones and the `discovered` ones."""
+        rows = [e.key | row for e in tracked("Measuring diversity", self.finished) for row in e.diversity]
+        table = pd.DataFrame(rows, columns=None if rows else [*KEYS, "subset"])
+        return table.astype({name: float for name in table if name.endswith("_valid")})
+
+    @cached_property
+    def unfinished(self) -> pd.DataFrame:
+        """The episodes that are left out of every score, and why, where that is known."""
+        cut_short = (episode for episode in self.scored if not episode.record.is_finished)
+        rows = [(*e.key.values(), len(e.record.queries), e.record.failure) for e in cut_short]
+        return pd.DataFrame(rows, columns=[*KEYS, "queries", "failure"])
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Reasons not to read the ranking at face value."""
+        found = []
+        if len(self.setups) > 1:
+            keys = ", ".join(differing_keys(self.setups)) or "their known structures"
+            found.append(f"Warning: these runs differ in {keys}. Scores compare only within one set-up.")
+        systems = self.episodes.groupby("policy")["system"].agg(frozenset)
+        if len(systems) and systems.groupby(self._setup_labels).nunique().max() > 1:
+            found.append("Warning: the policies have not finished the same systems, so their means are not comparable.")
+        if len(self.unfinished):
+            counts = ", ".join(
+                f"{count} of {policy}" for policy, count in self.unfinished["policy"].value_counts().items()
+            )
+            found.append(f"Unfinished episodes, not scored: {counts}.")
+        return found
+
+    def pooled_curves(self, policy: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean curves of a policy and of its baseline, a row for each system that both have, if any."""
+        own = self._mean_curves[policy]
+        baselines = self._mean_curves.get(self._baselines[policy], {})
+        if systems := sorted(own.keys() & baselines.keys()):
+            return np.array([own[system] for system in systems]), np.array([baselines[system] for system in systems])
+        return None
+
+    @cached_property
+    def _mean_curves(self) -> dict[str, dict[str, np.ndarray]]:
+        """By policy, then by system."""
+        grouped: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
+        for episode in self.finished:
+            grouped[episode.key["policy"]][episode.key["system"]].append(episode.curve)
+        return {
+            policy: {s: np.mean(each, axis=0) for s, each in systems.items()} for policy, systems in grouped.items()
+        }
+
+    @property
+    def _objective_scores(self) -> list[str]:
+        return ["hypervolume"] if self.objectives else []
+
+    def _properties(self, query: Query) -> dict[str, float | None]:
+        return dict(zip(self._property_columns, map(query.properties.get, self.objectives), strict=True))
+
+    def _ratios(self, episode: ScoredEpisode) -> dict[str, Any]:
+        baseline = self._mean_curves.get(episode.baseline, {}).get(episode.key["system"])
+        if baseline is None:
+            pairs = [(math.nan, "no baseline")] * 2
+        elif self.convention == "pooled":
+            ratios = curves.acceleration(episode.curve, baseline), curves.enhancement(episode.curve, baseline)
+            pairs = [(ratio.value, ratio.note) for ratio in ratios]
+        elif episode.key["policy"] == episode.baseline:
+            pairs = [(1.0, "")] * 2
+        else:
+            pairs = [ratio(episode.curve, baseline) for ratio in (curves.paper_acceleration, curves.paper_enhancement)]
+        (af, af_note), (ef, ef_note) = pairs
+        return {"af": af, "ef": ef, "af_note": af_note, "ef_note": ef_note}
+
+    def _mean(self, name: str, values: pd.Series) -> dict[str, float]:
+        return {name: values.mean(), f"{name}_se": values.sem(ddof=int(self.convention != "paper"))}
+
+    def _pooled(self, name: str, ratio_of: Any, policy: str) -> dict[str, Any]:
+        if not (pair := self.pooled_curves(policy)):
+            return dict.fromkeys([name, f"{name}_low", f"{name}_high"], math.nan) | {f"{name}_note": "no baseline"}
+        ratio, *limits = curves.pooled(ratio_of, *pair)
+        if policy == self._baselines[policy] and len(pair[0]) > 1:
+            limits = [ratio.value] * 2  # however little it found on some draws, it found as much as itself
+        return {name: ratio.value, f"{name}_low": limits[0], f"{name}_high": limits[1], f"{name}_note": ratio.note}
+
+
+def _llm_costs(record: Record) -> dict[str, float]:
+    exchanges = record.exchanges
+    return {
+        "fallbacks": sum(any(note.startswith(FALLBACK_NOTE) for note in cost.notes) for cost in record.costs),
+        "llm_calls": len(exchanges),
+        "input_tokens": sum(exchange.input_tokens for exchange in exchanges),
+        "output_tokens": sum(exchange.output_tokens for exchange in exchanges),
+        "llm_cost": sum(math.nan if exchange.cost is None else exchange.cost for exchange in exchanges),
+    }

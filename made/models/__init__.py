@@ -1,0 +1,1 @@
+"""Models that propose structures for a formula."""

@@ -1,0 +1,1 @@
+"""Training MaskGXT: data, loss, optimisers and the run."""

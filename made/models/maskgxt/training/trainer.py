@@ -1,0 +1,86 @@
+"""A network under training: one step at a time, with all that is needed to go on after a kill."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from made._utils.torch_state import optimiser_tensors, restore_optimiser
+from made.errors import MadeError
+from made.models.maskgxt.cells import Cells
+from made.models.maskgxt.network import Transformer
+from made.models.maskgxt.settings import MaskGxtTraining
+from made.models.maskgxt.training import loss, optimisers
+from made.models.maskgxt.training.augmentation import augmented
+
+MAX_GRADIENT_NORM = 1.0
+
+
+class Trainer:
+    """Every random draw follows from the seed and the step, so a resumed run repeats an unbroken one."""
+
+    def __init__(self, settings: MaskGxtTraining, cells: Cells, device: str, start: Transformer | None = None) -> None:
+        self.settings = settings
+        self.cells = cells
+        self.device = torch.device(device)
+        self.batch_size = min(settings.batch_size, len(cells.numbers))
+        self.steps_per_epoch = len(cells.numbers) // self.batch_size
+        torch.manual_seed(settings.seed)
+        self.network = Transformer(settings.architecture, settings.dropout).to(device)
+        if start:
+            self.network.load_state_dict(start.state_dict())
+        self.average = copy.deepcopy(self.network).requires_grad_(False).eval()
+        self._optimisers = optimisers.build(self.network, settings)
+        if settings.compile:
+            for block in self.network.blocks:
+                block.compile(dynamic=True)
+
+    def step(self, step: int, share_done: float) -> float:
+        """Returns the batch's loss."""
+        epoch, batch = divmod(step, self.steps_per_epoch)
+        order = np.random.default_rng([self.settings.seed, 0, epoch]).permutation(len(self.cells.numbers))
+        rng = np.random.default_rng([self.settings.seed, 1, step])
+        torch.manual_seed(int(rng.integers(2**63)))
+        cells = augmented(self.cells.take(order[batch * self.batch_size :][: self.batch_size]), self.settings, rng)
+
+        self.network.zero_grad()
+        total = 0.0
+        parts = loss.loss_parts(self.network, cells, self.settings, rng)
+        while (part := self._in_mixed_precision(parts)) is not None:
+            (weighted := loss.weighted(part)).backward()
+            total += weighted.item()
+        if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_GRADIENT_NORM, foreach=True).isfinite():
+            raise MadeError(f"Training diverged at step {step:,}. Lower learning_rate, and choose another `out`.")
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = optimisers.learning_rate(self.settings, step, share_done)
+            optimiser.step()
+        for average, current in zip(self.average.parameters(), self.network.parameters(), strict=True):
+            average.lerp_(current.detach(), 1 - self.settings.ema)
+        return total
+
+    def tensors(self) -> dict[str, Tensor]:
+        found = {f"{name}/{key}": value for name, net in self._networks() for key, value in net.state_dict().items()}
+        for index, optimiser in enumerate(self._optimisers):
+            found |= {f"optimiser{index}/{key}": value for key, value in optimiser_tensors(optimiser).items()}
+        return found
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        for name, network in self._networks():
+            network.load_state_dict(_under(name, tensors))
+        for index, optimiser in enumerate(self._optimisers):
+            restore_optimiser(optimiser, _under(f"optimiser{index}", tensors))
+
+    def _networks(self) -> list[tuple[str, Transformer]]:
+        return [("network", self.network), ("average", self.average)]
+
+    def _in_mixed_precision(self, parts: Any) -> Tensor | None:
+        """Autocast is for the forward pass alone."""
+        with torch.autocast("cuda", torch.bfloat16, self.device.type == "cuda" and torch.cuda.is_bf16_supported()):
+            return next(parts, None)
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.partition("/")[2]: value for name, value in tensors.items() if name.startswith(f"{prefix}/")}

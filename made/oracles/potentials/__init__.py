@@ -1,0 +1,1 @@
+"""The potentials, one to a file. `loading.py` lists them."""

@@ -1,0 +1,200 @@
+"""Density-functional theory with Quantum ESPRESSO. ASE writes and reads the files, and pw.x does the relaxing."""
+
+import contextlib
+import copy
+import io
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from ase import units
+from ase.data import chemical_symbols
+from ase.io.espresso import read_espresso_out, write_espresso_in
+from ase.io.espresso_namelist.namelist import Namelist
+from pydantic import Field, PositiveFloat
+
+from made._utils import Settings, cache_folder, digest, existing_path, file_hash
+from made._utils.workers import kill_children
+from made.crystals import Crystal, parse_element
+from made.errors import MadeError
+from made.oracles.evaluation import Failure, Status
+from made.oracles.potential import Answer, Potential, PotentialCalculator, Relaxed
+from made.oracles.relax.frechet import Coordinates
+from made.oracles.settings import OracleSettings
+
+SYSTEM_PSEUDO_DIR = "/usr/share/espresso/pseudo"
+MAX_RUNS = 4  # of pw.x for one structure: each starts with the plane waves and k-points that suit its cell
+SAFETY = 0.5  # pw.x bounds each component of a force, and fmax its length
+POLL_SECONDS = 0.1
+START_SECONDS = 120
+INSTALL = "Install Quantum ESPRESSO (`apt install quantum-espresso`), or set oracle.arguments.command."
+
+
+class EspressoSettings(Settings):
+    command: str = Field(default="pw.x", min_length=1)
+    pseudo_dir: str | None = None
+    pseudopotentials: dict[str, str] = Field(default_factory=dict)
+    kspacing: PositiveFloat = 0.25  # 1/Å, the factor 2π included
+    magnetisation: dict[str, float] = Field(default_factory=dict)
+    input_data: dict[str, Any] = Field(default_factory=dict)
+    folder: str | None = None
+
+
+def load(settings: OracleSettings) -> Potential:
+    program = Program(EspressoSettings.parse(settings.arguments, "oracle.arguments."))
+    files = {symbol: file_hash(program.pseudo_dir / name) for symbol, name in program.files.items()}
+    identity = {"model": "espresso", "engine": program.version(), "pseudopotentials_sha256": digest(files)}
+    identity |= program.settings.model_dump(include={"kspacing", "magnetisation", "input_data"})
+    elements = frozenset(files)
+    remedy = f"Put one UPF file for it in {program.pseudo_dir}, or pick one in oracle.arguments.pseudopotentials."
+
+    def compute_for(numbers: np.ndarray) -> Callable[[np.ndarray, np.ndarray], Answer]:
+        return lambda cell, positions: program.single_point(Crystal.from_positions(numbers, cell, positions))
+
+    calculator = partial(PotentialCalculator, compute_for, elements)
+    return Potential(
+        lambda crystal: compute_for(crystal.numbers), calculator, elements, identity, relax=program.relax, remedy=remedy
+    )
+
+
+class Program:
+    def __init__(self, settings: EspressoSettings) -> None:
+        self.settings = settings
+        self._command = shlex.split(settings.command) or ["pw.x"]
+        if not (executable := shutil.which(Path(self._command[0]).expanduser())):
+            raise MadeError(f"The program {self._command[0]} was not found. {INSTALL}")
+        self._command[0] = str(Path(executable).absolute())  # it runs in another folder
+        folder = settings.pseudo_dir or os.environ.get("ESPRESSO_PSEUDO") or SYSTEM_PSEUDO_DIR
+        remedy = "Set oracle.arguments.pseudo_dir to a folder of UPF files."
+        self.pseudo_dir = existing_path(folder, "pseudopotential folder", remedy).absolute()
+        self.files = _pseudopotentials(self.pseudo_dir, settings.pseudopotentials)
+        self._moments = _by_element(settings.magnetisation, "magnetisation")
+        self._keywords = _by_section(settings.input_data)
+
+    def version(self) -> str:
+        """Given an empty input, pw.x says who it is and stops."""
+        with tempfile.TemporaryDirectory() as folder, contextlib.suppress(subprocess.TimeoutExpired, OSError):
+            done = subprocess.run(self._command, cwd=folder, input=b"", capture_output=True, timeout=START_SECONDS)
+            if found := re.search(rb"Program (PWSCF \S+)", done.stdout):
+                return found[1].decode()
+        raise MadeError(f"`{self.settings.command}` did not start pw.x. {INSTALL}")
+
+    def single_point(self, crystal: Crystal) -> Answer:
+        return self._run(crystal, self._new_folder(crystal) / "1", {"control": {"calculation": "scf"}}, lambda: None)[2]
+
+    def relax(self, crystal: Crystal, settings: OracleSettings, check_time: Callable[[], None]) -> Relaxed:
+        folder = self._new_folder(crystal)
+        steps = 0
+        for run in range(1, MAX_RUNS + 1):
+            grid = self._grid(crystal)
+            keywords = _relaxation(crystal, settings, settings.max_steps - steps)
+            crystal, taken, answer = self._run(crystal, folder / str(run), keywords, check_time)
+            steps = min(steps + taken, settings.max_steps)  # pw.x prints its last geometry twice
+            left = Coordinates(crystal.cell, crystal.positions, settings.relax_cell).force(*answer[1:])
+            is_settled = np.linalg.norm(left, axis=1).max() < settings.fmax and self._grid(crystal) == grid
+            if is_settled or steps == settings.max_steps:
+                break
+        return crystal, steps, answer
+
+    def _new_folder(self, crystal: Crystal) -> Path:
+        parent = Path(self.settings.folder).expanduser() if self.settings.folder else cache_folder("espresso")
+        parent.mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=f"{crystal.formula}-", dir=parent))
+
+    def _grid(self, crystal: Crystal) -> tuple[int, ...]:
+        lengths = 2 * np.pi * np.linalg.norm(np.linalg.inv(crystal.cell), axis=0)
+        return tuple(np.ceil(lengths / self.settings.kspacing).astype(int).tolist())
+
+    def _run(self, crystal: Crystal, stem: Path, ours: dict[str, Any], check_time: Callable[[], None]) -> Relaxed:
+        keywords = copy.deepcopy(self._keywords)
+        atoms = crystal.atoms
+        output = stem.with_suffix(".pwo")
+        for section, values in ours.items():
+            keywords[section] = keywords.get(section, {}) | values
+        keywords["control"] |= {"tprnfor": True, "tstress": True, "outdir": "scratch"}
+        atoms.set_initial_magnetic_moments([self._moments.get(symbol, 0.0) for symbol in crystal.symbols])
+        with stem.with_suffix(".pwi").open("w") as file:
+            write_espresso_in(file, atoms, keywords, self.files, kpts=self._grid(crystal), crystal_coordinates=True)
+        try:
+            self._execute(stem, check_time)
+            return _read(output, crystal)
+        except Failure as failure:
+            raise Failure(failure.status, f"{failure}; see {output}") from None
+        finally:
+            shutil.rmtree(stem.parent / "scratch", ignore_errors=True)  # wavefunctions would fill a disk
+
+    def _execute(self, stem: Path, check_time: Callable[[], None]) -> None:
+        command = [*self._command, "-in", f"{stem.name}.pwi"]
+        environment = os.environ | {"ESPRESSO_PSEUDO": str(self.pseudo_dir)}
+        with stem.with_suffix(".pwo").open("wb") as out, stem.with_suffix(".err").open("wb") as errors:
+            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": errors}
+            process = subprocess.Popen(command, cwd=stem.parent, env=environment, **streams)
+            try:
+                while process.poll() is None:
+                    check_time()
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(POLL_SECONDS)
+            finally:
+                if process.poll() is None:
+                    kill_children(psutil.Process(process.pid))  # mpirun's
+                    process.kill()
+                    process.wait()
+
+
+def _pseudopotentials(folder: Path, chosen: dict[str, str]) -> dict[str, str]:
+    """An element with several files is covered only once one is chosen, as they may be for different functionals."""
+    found: dict[str, list[str]] = {}
+    for path in sorted(folder.glob("*.[uU][pP][fF]")):
+        found.setdefault(re.split(r"[._-]", path.name)[0].capitalize(), []).append(path.name)
+    for name in chosen.values():
+        existing_path(folder / name, "pseudopotential", "Check oracle.arguments.pseudopotentials.")
+    files = {symbol: names[0] for symbol, names in found.items() if len(names) == 1 and symbol in chemical_symbols}
+    return files | _by_element(chosen, "pseudopotentials")
+
+
+def _by_element(values: dict[str, Any], key: str) -> dict[str, Any]:
+    return {parse_element(symbol, f"oracle.arguments.{key}"): value for symbol, value in values.items()}
+
+
+def _by_section(input_data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A keyword under its section wins over a bare one, which may be our default."""
+    nested = {name.lower(): Namelist(values) for name, values in input_data.items() if isinstance(values, dict)}
+    sections = Namelist(bare := {key.lower(): value for key, value in input_data.items() if key.lower() not in nested})
+    sections.to_nested("pw")
+    if lost := sorted(bare.keys() - {key for values in sections.values() for key in values}):  # ASE drops them silently
+        raise MadeError(
+            f"oracle.arguments.input_data.{lost[0]} is no keyword of pw.x that ASE knows. "
+            f"Check it, or put it under its section, as in {{system: {{{lost[0]}: ...}}}}."
+        )
+    return {name: {**sections.get(name, {}), **nested.get(name, {})} for name in [*sections, *nested]}
+
+
+def _relaxation(crystal: Crystal, settings: OracleSettings, steps: int) -> dict[str, Any]:
+    if not steps:
+        return {"control": {"calculation": "scf"}}
+    control = {"calculation": "vc-relax" if settings.relax_cell else "relax", "nstep": steps + 1}
+    control["forc_conv_thr"] = SAFETY * settings.fmax / (units.Ry / units.Bohr)
+    kilobars = SAFETY * settings.fmax / crystal.volume_per_atom / units.GPa * 10
+    return {"control": control, "cell": {"press_conv_thr": kilobars}}
+
+
+def _read(output: Path, start: Crystal) -> Relaxed:
+    text = output.read_text(errors="replace")
+    if "convergence NOT achieved" in text:
+        raise Failure(Status.ERROR, "the SCF cycle did not converge")
+    if found := re.search(r"Error in routine(.*?)%%%", text, re.DOTALL):
+        raise Failure(Status.ERROR, f"pw.x stopped in {' '.join(found[1].split())[:200]}")
+    if "JOB DONE" not in text:
+        raise Failure(Status.ERROR, "pw.x ended before it had finished")
+    *earlier, last = read_espresso_out(io.StringIO(text), slice(None))
+    answer = last.get_potential_energy(), last.get_forces(), last.get_stress(voigt=False)
+    return Crystal.of(last) if earlier else start, len(earlier), answer

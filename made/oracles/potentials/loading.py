@@ -1,0 +1,61 @@
+"""From settings to a potential: the built-in models, and any ASE calculator."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from made._utils import optional, plugins
+from made.crystals import parse_element
+from made.errors import MadeError
+from made.oracles.potential import Potential
+from made.oracles.potentials import mace, orb
+from made.oracles.potentials.calculator import calculator_potential
+from made.oracles.settings import OracleSettings
+
+# Each model's loader, imported only when it is wanted, and the keys that it reads.
+_MODELS = {
+    "sevennet-0": ("sevennet:load", {"engine", "device", "batch_size"}),
+    "sevennet-l3i5": ("sevennet:load", {"engine", "device", "batch_size"}),
+    "emt": ("calculator:load_emt", set()),
+    "orb-v3": ("orb:load", {"device", "batch_size", "weights", "precision"}),
+    "mace-mp-0": ("mace:load", {"device", "batch_size", "weights", "precision"}),
+    "chgnet": ("chgnet:load", {"device", "batch_size", "weights"}),
+    "espresso": ("espresso:load", {"arguments"}),
+    None: ("calculator:load", {"arguments"}),
+}
+_EXTRAS = {"orb-v3": "orb", "mace-mp-0": "mace", "chgnet": "chgnet"}
+_DOWNLOADS = {"orb-v3": orb.WEIGHTS, "mace-mp-0": mace.WEIGHTS}
+_LOADER_KEYS = {key for _, keys in _MODELS.values() for key in keys}
+POTENTIAL_KEYS = {"model", "calculator", "elements", *_LOADER_KEYS}
+
+
+def load_potential(settings: OracleSettings, calculator: Any = None) -> Potential:
+    """The potential that `settings` describe, or the one in a ready-made ASE `calculator`."""
+    if calculator is not None:
+        potential = calculator_potential(calculator, settings, identity=None)
+    elif (settings.model is None) == (settings.calculator is None):
+        raise MadeError("An oracle needs one of `model` (a built-in) and `calculator` (an ASE calculator's class).")
+    else:
+        loader, keys = _MODELS[settings.model]
+        changed = settings.model_dump(include=_LOADER_KEYS - keys, exclude_defaults=True)
+        if changed:
+            raise MadeError(
+                f"oracle.{min(changed)} does not apply to {settings.model or settings.calculator}. Drop it."
+            )
+        optional.raise_if_any(missing_for(settings))
+        potential = plugins.load_object(f"made.oracles.potentials.{loader}")(settings)
+    if settings.elements is None:
+        return potential
+    elements = frozenset(parse_element(symbol, "oracle.elements") for symbol in settings.elements)
+    return dataclasses.replace(potential, elements=elements & (potential.elements or elements))
+
+
+def missing_for(settings: OracleSettings) -> list[str]:
+    """The packages and weights that these settings need and that are not there. Nothing is loaded."""
+    model = str(settings.model)
+    problems = optional.missing(_EXTRAS[model], f"The {model} potential") if model in _EXTRAS else []
+    if settings.weights is None:
+        return problems + (_DOWNLOADS[model].missing_requirements() if model in _DOWNLOADS else [])
+    if not Path(settings.weights).expanduser().is_file():
+        problems.append(f"The weights file {settings.weights} does not exist. Check the path.")
+    return problems

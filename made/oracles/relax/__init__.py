@@ -1,0 +1,1 @@
+"""Relaxing a crystal: optimisers, the cell filter, guards and batches."""

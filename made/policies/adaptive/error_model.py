@@ -1,0 +1,89 @@
+"""What the oracle will say of a crystal: the surrogate's energy, plus a correction learned from the oracle's own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from ase.data import atomic_masses, atomic_numbers
+from scipy.special import ndtr
+
+from made.crystals import geometry
+from made.policies import Crystal, Query, State
+from made.policies.adaptive.regression import Features, Normal, Regression
+
+SHELLS = np.linspace(1.5, 5.0, 8)  # Å
+SHELL_WIDTH = 0.4  # Å
+SCATTER = 0.015  # eV/atom between two potentials, before any is seen
+OFFSET_FREEDOM = 100.0  # in scatters: each element's energy may lie anywhere on the oracle's scale
+PROPERTY_FREEDOM = 5.0
+
+
+@dataclass(eq=False)
+class Candidate:
+    """A crystal as the surrogate relaxed it."""
+
+    crystal: Crystal
+    energy: float  # the surrogate's, eV/atom
+    fractions: np.ndarray
+    surroundings: np.ndarray  # neighbours for each atom, by pair of elements and by shell
+    source: str = ""  # none for a known crystal
+    is_new_framework: bool = False  # a guess, until it is checked
+    is_checked: bool = False
+
+    @classmethod
+    def of(cls, crystal: Crystal, energy: float, elements: tuple[str, ...]) -> "Candidate":
+        return cls(crystal, energy, crystal.counts(elements) / len(crystal), surroundings(crystal, elements))
+
+
+def surroundings(crystal: Crystal, elements: tuple[str, ...]) -> np.ndarray:
+    """The same for every cell, orientation and order of atoms."""
+    atoms, _, lengths = geometry.neighbours(crystal.cell, crystal.positions, SHELLS[-1] + 3 * SHELL_WIDTH)
+    shells = np.exp(-0.5 * ((lengths[:, None] - SHELLS) / SHELL_WIDTH) ** 2) / SHELLS**2
+    kinds = (crystal.numbers[:, None] == [atomic_numbers[symbol] for symbol in elements]).argmax(axis=1)
+    pairs = np.zeros((len(elements), len(elements), len(SHELLS)))
+    np.add.at(pairs, tuple(np.sort(kinds[atoms], axis=1).T), shells)
+    return pairs[np.triu_indices(len(elements))].ravel() / len(crystal)
+
+
+class SurrogateErrorModel:
+    def __init__(self, state: State) -> None:
+        self._correction = Regression(SCATTER)
+        self._targets = state.objectives
+        self._properties: dict[str, tuple[float, float, Regression]] = {}
+
+    def learn_energy(self, candidate: Candidate, oracle_energy: float) -> None:
+        self._correction.add(_energy_features(candidate), oracle_energy - candidate.energy)
+
+    def learn(self, candidate: Candidate, query: Query) -> None:
+        if query.energy_per_atom is not None:
+            self.learn_energy(candidate, query.energy_per_atom)
+        for name, value in query.properties.items():
+            if value is not None:  # the first value sets the origin and the unit, whatever the property is
+                origin, unit, model = self._properties.setdefault(name, (value, abs(value) or 1.0, Regression(0.1)))
+                model.add(_property_features(candidate), (value - origin) / unit)
+
+    def distances(self, candidates: list[Candidate], state: State) -> Normal:
+        """Above the oracle's hull, in eV/atom."""
+        correction = self._correction.predict(list(map(_energy_features, candidates)))
+        energies = np.array([candidate.energy for candidate in candidates]) + correction.mean
+        fractions = np.array([candidate.fractions for candidate in candidates])
+        return Normal(state.hull.e_above_hull(fractions, energies), correction.deviation)
+
+    def chances_on_target(self, candidates: list[Candidate]) -> np.ndarray:
+        chances = np.ones(len(candidates))
+        for name, (origin, unit, model) in self._properties.items():
+            mean, deviation = model.predict(list(map(_property_features, candidates)))
+            span = self._targets[name].span
+            below_low, below_high = (ndtr(((bound - origin) / unit - mean) / deviation) for bound in span)
+            chances *= below_high - below_low
+        return chances
+
+
+def _energy_features(candidate: Candidate) -> Features:
+    # Candidates were picked for a low surrogate energy, which biases them as known crystals are not.
+    return Features(np.append(OFFSET_FREEDOM * candidate.fractions, bool(candidate.source)), candidate.surroundings)
+
+
+def _property_features(candidate: Candidate) -> Features:
+    crystal = candidate.crystal
+    density = atomic_masses[crystal.numbers].mean() / crystal.volume_per_atom
+    return Features(PROPERTY_FREEDOM * np.append(candidate.fractions, density), candidate.surroundings)

@@ -1,0 +1,1 @@
+"""Generators make candidate structures for given formulas."""

@@ -1,0 +1,70 @@
+"""Candidates that were made earlier: structure files, or a replay pool."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from made._utils import existing_path
+from made.crystals import Crystal, Formula, FormulaSpace, System, formula_text, system_name
+from made.envs import State
+from made.envs.pools import load_pool
+from made.errors import MadeError
+from made.io import open_library
+from made.policies.component import Component
+from made.policies.pipeline import unsubmitted
+
+
+class FileGenerator(Component):
+    """Candidates from a structure file or folder, such as the output of MatterGen or any other outside model."""
+
+    path: str
+
+    def narrow(self, state: State, space: FormulaSpace) -> FormulaSpace:
+        counts = [crystal.counts(state.elements) for crystal in self._unsubmitted(state)]
+        if not counts:
+            raise MadeError(
+                f"{self.path} has no unsubmitted {system_name(state.elements)} candidate of up to {state.max_atoms} "
+                f"atoms left after {len(state.queries)} queries. Add candidates or lower the budget."
+            )
+        return FormulaSpace(state.elements, np.unique(counts, axis=0))
+
+    def generate(self, state: State, formulas: Sequence[Formula], n: int) -> list[Crystal]:
+        by_formula = defaultdict(list)
+        for crystal in self._unsubmitted(state):
+            by_formula[crystal.formula].append(crystal)
+        groups = [by_formula[text] for text in dict.fromkeys(map(formula_text, formulas))]
+        return [group[index] for group in groups for index in sorted(state.rng.permutation(len(group))[:n])]
+
+    def missing_requirements(self) -> list[str]:
+        existing_path(self.path, "file or folder of candidates")
+        return []
+
+    def require(self, system: System) -> None:
+        if not self._within(system):
+            raise MadeError(f"{self.path} has no candidate made of {system_name(system)} alone. Add some.")
+
+    def identity(self) -> dict[str, Any]:
+        return {"path": f"content {open_library(self.path).content_hash}"}
+
+    def _unsubmitted(self, state: State) -> list[Crystal]:
+        crystals = self.remembered(state, lambda: self._within(state.elements))
+        return unsubmitted([crystal for crystal in crystals if len(crystal) <= state.max_atoms], state)
+
+    def _within(self, system: System) -> Sequence[Crystal]:
+        return [listing.crystal for listing in open_library(self.path).within(system)]
+
+
+class ReplayGenerator(FileGenerator):
+    """The candidates of a replay pool. In a sweep on a pool, it takes the place of every pipeline's generator."""
+
+    def missing_requirements(self) -> list[str]:
+        load_pool(self.path)
+        return []
+
+    def identity(self) -> dict[str, Any]:
+        return {"path": f"sha256 {load_pool(self.path).content_hash}"}
+
+    def _within(self, system: System) -> Sequence[Crystal]:
+        return load_pool(self.path).candidates(system)

@@ -1,0 +1,1 @@
+"""Planners choose the formulas to make candidates for."""

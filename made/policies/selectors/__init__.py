@@ -1,0 +1,1 @@
+"""Selectors score candidates; the highest is submitted."""

@@ -1,0 +1,22 @@
+"""The record of an episode: writing it, reading it, and opening older versions."""
+
+from made.records.episodes import (
+    Cost,
+    Header,
+    Record,
+    append_exchange,
+    append_failure,
+    append_measures,
+    append_query,
+    as_stored,
+    create,
+    last_failure,
+    peek,
+    policy_folder,
+    read,
+    record_path,
+    record_paths,
+    run_folders,
+    write_whole,
+)
+from made.records.spending import SpendingReader

@@ -1,0 +1,202 @@
+"""The record of an episode: one JSON object a line, only ever appended to. docs/records.md gives the format."""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from made._utils import atomic_write, digest
+from made.crystals import parse_system
+from made.envs import Query, Rules
+from made.errors import MadeError, describe
+from made.known import KnownSet
+from made.llm import Exchange
+
+FORMAT = "made-episode"
+VERSION = 2
+ADDED_IN_VERSION_2 = {"batch": 1, "objectives": {}}  # to `settings`, with the values that version 1 implies
+EXCHANGE_LINE = b'{"exchange"'
+
+
+@dataclass(frozen=True)
+class Header:
+    policy: str
+    system: str
+    episode: int
+    settings: dict[str, Any]  # all that decides the results
+    provenance: dict[str, Any]  # the resolved config, package versions, known sources and start time
+
+    def __str__(self) -> str:
+        return f"{self.policy} on {self.system}, episode {self.episode}"
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(**{key: self.settings[key] for key in Rules.model_fields})
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one step took, beside the oracle's own time."""
+
+    policy_seconds: float
+    environment_seconds: float
+    surrogate_calls: int
+    surrogate_seconds: float
+    notes: dict[str, int]
+
+
+@dataclass
+class Record:
+    path: Path
+    header: Header
+    known: KnownSet
+    queries: list[Query] = field(default_factory=list)
+    costs: list[Cost] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)  # those of a query that was cut short are here too
+    measures: dict[str, Any] | None = None  # slow to work out, so done once by the worker; see made.measures
+    failure: str = ""  # why the last attempt stopped early, if it is known
+
+    @property
+    def is_finished(self) -> bool:
+        return len(self.queries) >= self.header.settings["budget"]
+
+
+def policy_folder(out: Path, policy: str) -> Path:
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", policy)[:60]
+    return out / "episodes" / (safe if safe == policy else f"{safe}-{digest(policy)[:6]}")
+
+
+def record_path(out: Path, policy: str, system: str, episode: int) -> Path:
+    return policy_folder(out, policy) / system / f"{episode:03d}.jsonl"
+
+
+def record_paths(out: Path) -> list[Path]:
+    return sorted(out.glob("episodes/*/*/[0-9]*.jsonl"))
+
+
+def run_folders(out: Path) -> list[Path]:
+    """The folder itself if it has records, and those of its grid's variants."""
+    return [folder for folder in (out, *sorted(out.glob("*/"))) if record_paths(folder)]
+
+
+def create(path: Path, header: Header, known: KnownSet) -> None:
+    """It replaces a record that has no query yet, and keeps that one's exchanges, as they were paid for."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    paid = [line + b"\n" for line in _whole_lines(path) if line.startswith(EXCHANGE_LINE)] if path.exists() else []
+    with atomic_write(path) as file:
+        file.writelines(
+            [_line({"format": FORMAT, "version": VERSION, **asdict(header)}), _line(known.to_json()), *paid]
+        )
+
+
+def write_whole(path: Path, header: Header, known: KnownSet, queries: Iterable[Query]) -> None:
+    """For an episode that was played elsewhere, at a cost that is not known."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    steps = ({"query": query.to_json(), "cost": asdict(Cost(0.0, 0.0, 0, 0.0, {}))} for query in queries)
+    with atomic_write(path) as file:
+        file.writelines(map(_line, [{"format": FORMAT, "version": VERSION, **asdict(header)}, known.to_json(), *steps]))
+
+
+def append_query(path: Path, query: Query, cost: Cost) -> None:
+    _append(path, {"query": query.to_json(), "cost": asdict(cost)})
+
+
+def append_exchange(path: Path, exchange: Exchange) -> None:
+    _append(path, {"exchange": asdict(exchange)})
+
+
+def append_measures(path: Path, measures: dict[str, Any]) -> None:
+    _append(path, {"measures": measures})
+
+
+def append_failure(path: Path, reason: str) -> None:
+    _append(path, {"failure": reason})
+
+
+def read(path: Path, with_texts: bool = False) -> Record:
+    """Prompts and replies, which can be most of a record, are dropped unless they are asked for."""
+    lines = _whole_lines(path)
+    header = _header(path, next(lines, b""))
+    number = 2
+    try:
+        record = Record(path, header, _known_set(header.system, next(lines, b"")))
+        for number, entry in enumerate(lines, start=3):  # noqa: B007 (the handler names the line)
+            data = json.loads(entry)
+            record.failure = data.get("failure", "")
+            if "exchange" in data:
+                texts = {} if with_texts else {"messages": [], "reply": ""}
+                record.exchanges.append(Exchange(**data["exchange"] | texts))
+            elif "measures" in data:
+                record.measures = data["measures"]
+            elif "failure" not in data:
+                record.queries.append(Query.from_json(data["query"]))
+                record.costs.append(Cost(**data["cost"]))
+                if record.queries[-1].step != len(record.queries):
+                    raise MadeError(f"it holds step {record.queries[-1].step} in place of {len(record.queries)}")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(path, number, error) from error
+    return record
+
+
+def peek(path: Path) -> tuple[Header, int]:
+    """The header and the number of queries, without parsing the rest."""
+    lines = _whole_lines(path)
+    return _header(path, next(lines, b"")), sum(line.startswith(b'{"query"') for line in lines)
+
+
+def last_failure(path: Path) -> str:
+    """Why the last attempt stopped, if nothing has been added since."""
+    last = next(reversed(list(_whole_lines(path))), b"")
+    return json.loads(last)["failure"] if last.startswith(b'{"failure"') else ""
+
+
+def as_stored(value: Any) -> Any:
+    """Settings as they will read back from a record, so that the two compare equal."""
+    return json.loads(json.dumps(value, default=str), parse_constant=str)
+
+
+def _line(data: dict[str, Any]) -> bytes:
+    return json.dumps(data, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+
+
+def _append(path: Path, data: dict[str, Any]) -> None:
+    with path.open("rb+") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read(1) != b"\n":  # a kill or a full disk tore the last line, which therefore never counted
+            file.seek(0)
+            file.seek(file.truncate(file.read().rindex(b"\n") + 1))
+        file.write(_line(data))
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _whole_lines(path: Path) -> Iterator[bytes]:
+    return iter(path.read_bytes().split(b"\n")[:-1])
+
+
+def _header(path: Path, line: bytes) -> Header:
+    try:
+        data = json.loads(line)
+        if data.pop("format") != FORMAT:
+            raise MadeError("it is not an episode record")
+        if (version := data.pop("version")) <= VERSION:
+            return Header(**data | {"settings": ADDED_IN_VERSION_2 | data["settings"]})
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise _damaged(path, 1, error) from error
+    raise MadeError(f"{path} has format version {version}, and this MADE reads up to {VERSION}. Upgrade MADE.")
+
+
+@functools.lru_cache(maxsize=64)
+def _known_set(system: str, line: bytes) -> KnownSet:
+    """Episodes on one system repeat this line, and can share its hull."""
+    return KnownSet.from_json(parse_system(system), json.loads(line))
+
+
+def _damaged(path: Path, line: int, error: Exception) -> MadeError:
+    return MadeError(
+        f"{path} is damaged at line {line} ({describe(error)}). Move it away, and that episode runs again."
+    )

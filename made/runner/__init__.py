@@ -1,0 +1,1 @@
+"""Running sweeps: their settings, their episodes, and resuming them."""

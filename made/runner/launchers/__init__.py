@@ -1,0 +1,1 @@
+"""Where episodes run: on this computer, on a Ray cluster or as SLURM jobs."""

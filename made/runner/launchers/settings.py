@@ -1,0 +1,32 @@
+"""The `launcher` keys."""
+
+import os
+from contextlib import closing
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from made._utils.workers import InProcess, LocalWorker, WorkerLimits, WorkerPool
+
+MAX_AUTOMATIC_WORKERS = 8
+
+
+class Launcher(WorkerLimits):
+    name: Literal["local", "debug", "ray", "slurm"] = "local"
+    gpus: NonNegativeFloat = 0
+    address: str | None = None  # Ray's; none starts a cluster on this computer
+    cluster: Literal["slurm", "local"] = "slurm"  # submitit's executor
+    minutes: PositiveInt = 24 * 60
+    options: dict[str, Any] = Field(default_factory=dict)  # more parameters for submitit, such as slurm_partition
+
+    def local_pool(self, count: int, isolated: bool = False) -> closing[WorkerPool]:
+        """Workers on this computer. One alone needs no process, unless it must be kept from harming the driver."""
+        has_limits = self.memory_gb or self.timeout_seconds != WorkerLimits().timeout_seconds
+        if self.name == "debug" or (count == 1 and not isolated and not has_limits):
+            return closing(WorkerPool([InProcess(self)]))
+        return closing(WorkerPool([LocalWorker(self, "made.policies") for _ in range(count)]))
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_AUTOMATIC_WORKERS)

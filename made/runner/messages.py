@@ -1,0 +1,37 @@
+"""What a worker tells or asks the driver during an episode. The driver alone writes the record."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from made.envs import Query
+from made.llm import Exchange
+from made.records import Cost
+
+
+@dataclass(frozen=True)
+class QueryAnswered:
+    query: Query
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class EpisodeMeasured:
+    measures: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ReplayRequest:
+    """The reply is this episode's exchanges in the run at `folder`."""
+
+    folder: str
+
+
+class SpendingRequest:
+    """The reply is what the whole run has spent on language models."""
+
+
+class StillWorking:
+    """It only restarts the clock of the time limit."""
+
+
+Message = QueryAnswered | Exchange | EpisodeMeasured | ReplayRequest | SpendingRequest | StillWorking

@@ -1,0 +1,68 @@
+"""Which episodes a folder is meant to hold, and how far each has come."""
+
+import itertools
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from made import records
+from made._utils import write_files
+from made.crystals import system_name
+from made.runner.settings import Sweep
+
+FORMAT = "made-plan"
+VERSION = 1
+PLAN_FILE = "plan.json"
+
+Key = tuple[str, str, int]  # policy, system, episode
+
+
+class EpisodeProgress(NamedTuple):
+    policy: str
+    system: str
+    episode: int
+    queries: int
+    budget: int
+    failure: str
+
+    @property
+    def state(self) -> str:
+        if self.queries >= self.budget:
+            return "finished"
+        if self.failure:
+            return "failed"
+        return "begun" if self.queries else "waiting"
+
+
+def episodes_of(sweep: Sweep) -> list[Key]:
+    """Episode 0 of everything comes first, so that an unfinished sweep already compares all its policies."""
+    order = itertools.product(range(sweep.episodes), map(system_name, sweep.systems), sweep.policies)
+    return [(policy, system, episode) for episode, system, policy in order]
+
+
+def write_plan(sweep: Sweep) -> None:
+    plan = {"format": FORMAT, "version": VERSION, "budget": sweep.budget, "episodes": episodes_of(sweep)}
+    write_files(sweep.out, {PLAN_FILE: json.dumps(plan).encode()})
+
+
+def episode_progress(out: Path, planned: Iterable[Key], budget: int) -> list[EpisodeProgress]:
+    found = {key: EpisodeProgress(*key, 0, budget, "") for key in planned}
+    for path in records.record_paths(out):
+        header, queries = records.peek(path)
+        failure = records.last_failure(path)
+        key = header.policy, header.system, header.episode
+        found[key] = EpisodeProgress(*key, queries, header.settings["budget"], failure)
+    return list(found.values())
+
+
+def stored_progress(out: Path) -> list[EpisodeProgress]:
+    """The plan is only a convenience: without it, what has begun is still listed."""
+    try:
+        plan = json.loads((out / PLAN_FILE).read_bytes())
+        planned = [(policy, system, int(episode)) for policy, system, episode in plan["episodes"]]
+        budget = plan["budget"]
+    except (OSError, ValueError, KeyError, TypeError):
+        planned = []
+        budget = 0
+    return episode_progress(out, planned, budget)

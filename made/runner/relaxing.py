@@ -1,0 +1,39 @@
+"""Many relaxations, shared among workers and through the driver's cache."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from made._utils.workers import WorkerPool
+from made.crystals import Crystal
+from made.oracles import Evaluation, Oracle, cache
+from made.oracles.relax.batches import chunks
+from made.runner.jobs import ModelSpecs
+from made.runner.launchers import ray_files
+from made.runner.sent_files import on_this_node
+
+
+def relax_all(
+    oracle: Oracle,
+    crystals: Sequence[Crystal],
+    workers: WorkerPool,
+    description: str,
+    files: ray_files.RayFiles | None = None,
+) -> list[Evaluation]:
+    if not oracle.is_live:
+        return list(map(oracle.evaluate, crystals))
+    answers = {crystal: answer for crystal in crystals if (answer := cache.lookup(oracle, crystal))}
+    todo = sorted(set(crystals) - answers.keys(), key=len, reverse=True)  # the slowest first, for an even finish
+    models = ModelSpecs(oracle.settings.model_dump(), None, {})
+
+    def keep(chunk: Sequence[Crystal], evaluations: list[Evaluation]) -> None:
+        answers.update(
+            {each: cache.store(oracle, each, result) for each, result in zip(chunk, evaluations, strict=True)}
+        )
+
+    evaluate = partial(_evaluate, files.for_workers(models) if files else models)
+    workers.map_with_progress(evaluate, chunks(todo, oracle.batch_size), description, keep)
+    return [answers[crystal] for crystal in crystals]
+
+
+def _evaluate(models: ModelSpecs, crystals: Sequence[Crystal]) -> list[Evaluation]:
+    return on_this_node(models).load_oracle().evaluate_many(crystals)

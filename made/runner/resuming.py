@@ -1,0 +1,36 @@
+"""Whether a sweep may go on in a folder that already holds records. The records are the only authority."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from made import records
+from made._utils import differences
+from made.errors import MadeError
+
+DIFFERENCES_SHOWN = 6
+_OWN_KEYS = {"policy", "known_content"}  # of each episode; the rest are shared
+
+
+def recorded_queries(
+    out: Path, shared: Mapping[str, Any], policies: Mapping[str, Any], known_contents: Mapping[str, str]
+) -> dict[Path, int]:
+    """How many queries each record holds. Raises if any was made under other settings."""
+    counts = {}
+    for path in records.record_paths(out):
+        header, counts[path] = records.peek(path)
+        if not counts[path]:
+            continue  # nothing was measured, so nothing can be mixed up
+        before = header.settings
+        remedy = "Restore it, or choose another `out`."
+        changes = list(differences({key: before[key] for key in before if key not in _OWN_KEYS}, shared))
+        if not changes and known_contents.get(header.system, before["known_content"]) != before["known_content"]:
+            changes = [f"known: its structures for {header.system} are not the same"]
+        if not changes and header.policy in policies:
+            changes = list(differences(before["policy"], policies[header.policy], f"policies.{header.policy}."))
+            folder = records.policy_folder(out, header.policy)
+            remedy = f"Restore it, give the policy a new `name`, delete {folder}, or choose another `out`."
+        if changes:
+            listed = "; ".join(changes[:DIFFERENCES_SHOWN])
+            raise MadeError(f"{out} was run with other settings. Changed: {listed}. {remedy}")
+    return counts

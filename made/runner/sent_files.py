@@ -1,0 +1,44 @@
+"""Settings whose files were sent to another computer: the worker's side."""
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from made.policies import registry
+from made.runner.jobs import ModelSpecs
+
+COMPONENT_KEYS = {name for pair in registry.PLURALS.items() for name in pair}
+_OUR_TYPES = {name for names in registry.BUILT_IN.values() for name in names}
+
+
+class SentFile(NamedTuple):
+    """Stands in settings for a path or a class, until a worker has found its node's copy."""
+
+    package: str  # the folder's name among Ray's `py_modules`
+    inside: str  # the setting, relative to that folder; empty for a module that is imported from it
+    original: str
+
+    def on_this_node(self) -> str:
+        if not (spec := importlib.util.find_spec(self.package)):
+            return self.original  # it was not sent, so the node must see the driver's disk
+        folder = next(iter(spec.submodule_search_locations or ()))
+        if not self.inside and folder not in sys.path:
+            sys.path.insert(0, folder)
+        return str(Path(folder, self.inside)) if self.inside else self.original
+
+
+def on_this_node(models: ModelSpecs) -> ModelSpecs:
+    """The worker's side of `RayFiles.for_workers`. Settings that name no sent file are unchanged."""
+    return ModelSpecs(
+        **map_settings(vars(models), lambda value, _: value.on_this_node() if isinstance(value, SentFile) else value)
+    )
+
+
+def map_settings(value: Any, change: Callable[[Any, str], Any], key: str = "") -> Any:
+    """The arguments of a user's own class are left as they are: what they mean is not ours to know."""
+    if isinstance(value, dict) and key not in {"arguments", "options"}:
+        is_ours = key not in COMPONENT_KEYS or value.get("type") in _OUR_TYPES
+        return {k: map_settings(item, change, k) if is_ours or k == "type" else item for k, item in value.items()}
+    return [map_settings(item, change, key) for item in value] if isinstance(value, list) else change(value, key)

@@ -1,0 +1,220 @@
+"""Run a sweep. Everything that can be wrong with it is found before the output folder is touched."""
+
+import contextlib
+import datetime
+import importlib.metadata
+import itertools
+import os
+import platform
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import made
+from made import oracles, records
+from made._utils import locked_folder, notice, optional, progress, without_secrets
+from made._utils.workers import WorkerPool
+from made.crystals import System, system_name
+from made.crystals.matching import identity
+from made.envs.pools import load_pool
+from made.errors import MadeError
+from made.known import KnownSet, fingerprint, sources
+from made.oracles import missing_requirements
+from made.policies.component import Component, parts
+from made.policies.llm.base import LlmComponent
+from made.runner import plan
+from made.runner.jobs import Job, ModelSpecs
+from made.runner.launchers.ray_files import RayFiles
+from made.runner.launchers.settings import Launcher, default_workers
+from made.runner.launchers.slurm import play_on_slurm
+from made.runner.relaxing import relax_all
+from made.runner.resuming import recorded_queries
+from made.runner.settings import Sweep
+from made.runner.supervisor import Supervisor
+
+PACKAGES = ("ase", "numba", "numpy", "pymatgen", "pymatgen-core", "scipy", "sevenn", "smact", "spglib", "torch")
+
+
+@dataclass(frozen=True)
+class CheckedSweep:
+    """A sweep in which nothing was found wrong, with what the checking turned up."""
+
+    sweep: Sweep
+    oracle: oracles.Oracle
+    parts: list[Any]  # every policy, and the components in it
+    found: dict[str, sources.KnownStructures]
+    shared: dict[str, Any]
+    policies: dict[str, Any]
+    contents: dict[str, str]
+
+    def recorded(self) -> dict[Path, int]:
+        return recorded_queries(self.sweep.out, self.shared, self.policies, self.contents)
+
+
+def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
+    """All that is missing is said at once, before anything is loaded."""
+    _check_writable(sweep.out)
+    built = {label: _built(sweep, label) for label in sweep.policies}
+    components = {label: [p for p in parts(policy) if isinstance(p, Component)] for label, policy in built.items()}
+    missing = [] if sweep.pool else missing_requirements(sweep.oracle) + sources.check(sweep.known, sweep.systems)
+    missing += [
+        problem for each in components.values() for component in each for problem in component.missing_requirements()
+    ]
+    if sweep.launcher.name in {"ray", "slurm"}:
+        missing += optional.missing(sweep.launcher.name, f"launcher={sweep.launcher.name}")
+    optional.raise_if_any(missing)
+    oracle = _models(sweep).load_evaluator().oracle
+    for system in sweep.systems:
+        oracle.require(system)
+        for component in itertools.chain(*components.values()):
+            component.require(system)
+
+    found = {system_name(system): _find_known(sweep, system) for system in sweep.systems}
+    described = {label: _models(sweep, label).describe(policy) for label, policy in built.items()}
+    contents = {name: fingerprint(each.listings) for name, each in found.items()}
+    everything = [part for policy in built.values() for part in parts(policy)]
+    checked = CheckedSweep(sweep, oracle, everything, found, _shared_settings(sweep, oracle), described, contents)
+    done = checked.recorded()
+    unfinished = (
+        key for key in plan.episodes_of(sweep) if done.get(records.record_path(sweep.out, *key), 0) < sweep.budget
+    )
+    for label in {label for label, _, _ in unfinished if will_play}:
+        for component in components[label]:
+            component.require_access()
+    return checked
+
+
+def run(out: Path, variants: Sequence[CheckedSweep]) -> dict[str, str]:
+    """Play whatever the records still lack. Returns the reason for each episode that failed."""
+    sweep = variants[0].sweep
+    launcher = sweep.launcher
+    with _workers(variants) as (workers, files), locked_folder(out):
+        jobs: list[Job] = []
+        done: dict[Path, int] = {}
+        for variant in variants:
+            done |= variant.recorded()  # again, now that no other run can write
+            plan.write_plan(variant.sweep)
+        for variant in variants:
+            jobs += _jobs(variant, workers, files, done)
+        jobs = [replace(job, helpers=_helpers(job, len(jobs), launcher, workers)) for job in jobs]
+        left = sum(job.header.settings["budget"] - done.get(job.path, 0) for job in jobs)
+        notice(f"{len(jobs):,} episode(s) to play, {left:,} queries in all; {sum(done.values()):,} are on record.")
+        with progress("Queries", left) as update:
+            if launcher.name == "slurm" and jobs:
+                return play_on_slurm(jobs, launcher, sweep.workers or default_workers(), out, update)
+            return Supervisor(workers, out, update).play_all(jobs)
+
+
+@contextlib.contextmanager
+def _workers(variants: Sequence[CheckedSweep]) -> Iterator[tuple[WorkerPool, RayFiles | None]]:
+    """Under SLURM this relaxes the known sets, which every job needs before it can start."""
+    sweep = variants[0].sweep
+    everything = [part for variant in variants for part in variant.parts]
+    if sweep.launcher.name != "ray":
+        is_foreign = any(not type(part).__module__.startswith("made.") for part in everything)
+        count = default_workers() if sweep.launcher.name == "slurm" else sweep.workers or default_workers()
+        with sweep.launcher.local_pool(count, isolated=is_foreign) as workers:
+            yield workers, None
+        return
+    from made.runner.launchers.ray_cluster import ray_pool
+
+    names = {part.llm.variable for part in everything if isinstance(part, LlmComponent)}
+    keys = {name: os.environ[name] for name in names if name and name in os.environ}
+    with tempfile.TemporaryDirectory() as folder:
+        files = RayFiles(Path(folder), (_models(each.sweep, label) for each in variants for label in each.policies))
+        with ray_pool(sweep.launcher, sweep.workers, keys, files.runtime_env) as workers:
+            yield workers, files
+
+
+def _jobs(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, done: dict[Path, int]) -> list[Job]:
+    provenance = _provenance(variant.sweep)
+    jobs = []
+    known_set = cache(partial(_known_set, variant, workers, files))
+    for label, system, episode in plan.episodes_of(variant.sweep):
+        if done.get(path := records.record_path(variant.sweep.out, label, system, episode), 0) < variant.sweep.budget:
+            settings = variant.shared | {"known_content": variant.contents[system], "policy": variant.policies[label]}
+            sources_used = {"known": variant.found[system].provenance}
+            header = records.Header(label, system, episode, settings, provenance | sources_used)
+            models = files.for_workers(_models(variant.sweep, label)) if files else _models(variant.sweep, label)
+            jobs.append(Job(path.absolute(), header, known_set(system), models))
+    return jobs
+
+
+def _helpers(job: Job, episodes: int, launcher: Launcher, workers: WorkerPool) -> int:
+    """A worker's own cores, and on this computer its share of those whose workers have no episode to play."""
+    if launcher.name == "debug":
+        return 1
+    share = max(1, len(workers.workers) // episodes) if launcher.name == "local" else 1
+    return min(job.header.settings["batch"], launcher.cpus * share)
+
+
+def _models(sweep: Sweep, label: str = "") -> ModelSpecs:
+    objectives = {name: dict(each) for name, each in sweep.objectives.items()}
+    return ModelSpecs(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives)
+
+
+def _find_known(sweep: Sweep, system: System) -> sources.KnownStructures:
+    if not sweep.pool:
+        return sources.find(sweep.known, system)
+    pool = load_pool(sweep.pool)
+    pool.require(system, sweep.budget, sweep.max_atoms)
+    return sources.KnownStructures(pool.system_data(system).known, [{"source": pool.path.name}])
+
+
+def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
+    """What every episode in one folder must agree on."""
+    known = [name if name in sources.NAMED_SOURCES else "files" for name in sweep.known]
+    others: dict[str, Any] = {
+        "seed": sweep.seed,
+        "oracle": oracle.identity,
+        "known": known,
+        "matcher": identity.TOLERANCES,
+        "objectives": _models(sweep).describe_objectives(),
+    }
+    if sweep.pool:
+        others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"
+    return records.as_stored(sweep.rules.model_dump() | others)
+
+
+def _built(sweep: Sweep, label: str) -> Any:
+    try:
+        return _models(sweep, label).build_policy()
+    except MadeError as error:
+        raise MadeError(str(error) if label in str(error) else f"In the policy {label}: {error}") from error
+
+
+def _known_set(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, name: str) -> KnownSet:
+    relax = partial(
+        relax_all, variant.oracle, workers=workers, description=f"Relaxing the known {name} phases", files=files
+    )
+    known = variant.sweep.rules.known_set(tuple(name.split("-")), variant.found[name].listings, relax)
+    if known.failed:
+        first = known.failed[0]
+        notice(
+            f"{name}: {len(known.failed)} known structure(s) failed to relax and stay off the hull, "
+            f"such as {first.label} ({first.reason}). The records list them."
+        )
+    return known
+
+
+def _check_writable(out: Path) -> None:
+    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise MadeError(f"Cannot write to out={out}: {nearest} is not a writable folder. Choose another `out`.")
+
+
+def _provenance(sweep: Sweep) -> dict[str, Any]:
+    versions = {"made": made.__version__, "python": platform.python_version()}
+    for package in PACKAGES + optional.DISTRIBUTIONS:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    config = sweep.model_dump() | {"systems": list(map(system_name, sweep.systems))}
+    return {
+        "config": records.as_stored(without_secrets(config)),
+        "versions": versions,
+        "platform": f"{platform.system()} {platform.machine()}",
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+    }

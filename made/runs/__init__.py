@@ -1,1 +1,0 @@
-"""Sweeps: their configuration, their execution, and the records that they leave."""

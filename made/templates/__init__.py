@@ -1,1 +1,0 @@
-"""Structure prediction by substitution into known structures, after TCSP 2.0 (Wei et al., arXiv:2503.23183)."""

@@ -1,0 +1,138 @@
+"""The adaptive policy: its regression, its mutations, and that it learns."""
+
+import shutil
+
+import numpy as np
+import pytest
+from ase.build import bulk
+from ase.calculators.emt import EMT
+from helpers import POOLED, QUICK, b2, l12, outcomes, rattled, started, textbook
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import made
+from made import records
+from made.cli import main
+from made.crystals.crystal import Crystal
+from made.policies.adaptive import mutations
+from made.policies.adaptive.error_model import Candidate, SurrogateErrorModel, surroundings
+from made.policies.adaptive.regression import Features, Regression
+
+SMALL = {"generators": ["template"], "relaxations": 6, "first_searches": 4}
+
+
+def played(env, policy):
+    while env.state.budget_left:
+        env.step(policy.propose(env.state))
+    return env.state
+
+
+def test_the_regression_finds_a_curve_and_knows_where_it_is_noisy():
+    def point(x):
+        return Features(np.array([1.0]), np.array([x]))
+
+    rng, model, noise = np.random.default_rng(0), Regression(scatter=0.1), lambda x: np.where(x < 3, 0.02, 0.2)
+    for x in rng.uniform(0, 6, 200):
+        model.add(point(x), np.sin(x) + rng.normal(0, noise(x)))
+    xs = rng.uniform(0, 6, 400)
+    mean, deviation = model.predict(list(map(point, xs)))
+    assert abs(mean - np.sin(xs)).mean() < 0.04 and deviation[xs > 4].mean() > 2 * deviation[xs < 2].mean()
+    assert (abs(np.sin(xs) + rng.normal(0, noise(xs)) - mean) < 2 * deviation).mean() > 0.9
+    assert model.predict([point(30.0)]).deviation[0] > 2 * deviation[xs < 2].max()
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 5), st.integers(0, 2**32))
+def test_a_supercell_is_the_same_crystal_and_every_child_is_in_bounds(index, seed):
+    parent, rng = Crystal.of(rattled(textbook()[index])), np.random.default_rng(seed)
+    elements = (*parent.amounts, "Cu")
+    larger = mutations.supercell(parent, 20, rng)
+    assert len(larger) <= 20 and larger.volume_per_atom == pytest.approx(parent.volume_per_atom)
+    assert surroundings(larger, elements) == pytest.approx(surroundings(parent, elements))
+    child = mutations.redecorated(parent, elements, 20, rng)
+    assert child.amounts.keys() <= set(elements) and len(child) <= 20
+    assert (child.numbers != np.tile(parent.numbers, len(child) // len(parent))).any()
+    moved = mutations.rearranged(parent, 20, rng)
+    assert moved.reduced_formula == parent.reduced_formula and len(moved) <= 20
+    assert moved.volume_per_atom == pytest.approx(parent.volume_per_atom)
+
+
+def test_an_answer_corrects_the_belief_about_a_like_crystal_on_another_energy_scale():
+    """SevenNet binds Al-Ni by half an eV for each atom, and EMT hardly at all."""
+    env, surrogate = started(oracle="emt"), made.oracles.load("sevennet-0")
+
+    def candidate(atoms):
+        result = surrogate.evaluate(atoms)
+        return Candidate.of(result.crystal, result.energy_per_atom, env.state.elements)
+
+    error_model, sibling = SurrogateErrorModel(env.state), b2() * (1, 2, 2)
+    sibling.symbols[0] = "Al"
+    for entry in env.state.known:
+        error_model.learn_energy(candidate(entry.crystal), entry.energy_per_atom)
+    truth = made.oracles.load("emt").evaluate(sibling).energy_per_atom
+
+    def error():
+        believed = error_model.distances([candidate(sibling)], env.state).mean[0]
+        return abs(believed - env.state.hull.e_above_hull(sibling, truth))
+
+    before = error()
+    for atoms in (b2(), l12()):
+        env.step(atoms)
+        error_model.learn(candidate(atoms), env.state.queries[-1])
+    assert before > 0.3 and error() < before / 4
+
+
+def test_where_the_surrogate_is_right_every_query_is_a_discovery():
+    state = played(started(budget=12, max_atoms=6), made.policies.load("adaptive", **SMALL))
+    assert all(query.discovery for query in state.queries)
+
+
+def test_it_reaches_the_oracle_through_its_queries_alone():
+    class Counting(EMT):
+        calls = 0
+
+        def calculate(self, *arguments):
+            self.calls += 1
+            super().calculate(*arguments)
+
+    env, policy = started(oracle=(calculator := Counting()), max_atoms=6), made.policies.load("adaptive", **SMALL)
+    for _ in range(2):
+        before, proposal = calculator.calls, policy.propose(env.state)
+        assert calculator.calls == before
+        env.step(proposal)
+        assert calculator.calls > before
+
+
+def test_it_learns_to_meet_a_property_target():
+    def light(state):
+        return sum(query.structure.density < 4.5 for query in state.queries[4:])
+
+    policy, rules = made.policies.load("adaptive", **SMALL), {"budget": 10, "max_atoms": 8}
+    aimed = played(started(objectives={"density": {"max": 4.5}}, **rules), policy)
+    assert light(aimed) >= 5 > light(played(started(**rules), policy))
+
+
+def test_it_starts_from_known_cells_that_are_all_too_large(tmp_path):
+    for symbol in ("Al", "Ni"):
+        (bulk(symbol) * (2, 2, 2)).write(tmp_path / "known.extxyz", append=True)
+    env = started(known=tmp_path / "known.extxyz", max_atoms=4, budget=1)
+    assert played(env, made.policies.load("adaptive", **SMALL)).discoveries == 1
+
+
+def test_it_resumes_to_the_same_queries_and_says_where_each_came_from(tmp_path, capsys):
+    sweep = ["run", *QUICK, "policies=[{type:adaptive,relaxations:5,first_searches:2}]", "budget=4"]
+    assert main([*sweep, f"out={tmp_path}/whole"]) == 0
+    (path,) = records.record_paths(shutil.copytree(tmp_path / "whole", tmp_path / "cut"))
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:4]))
+    assert main([*sweep, f"out={tmp_path}/cut"]) == 0 and "did not repeat" not in capsys.readouterr().err
+    assert (queries := outcomes(tmp_path / "whole")).equals(outcomes(tmp_path / "cut"))
+    assert all(sum(note.startswith("source: ") for note in notes) == 1 for notes in queries["notes"])
+
+
+def test_it_is_refused_on_a_pool(tmp_path, capsys):
+    assert main(["run", *POOLED, "policies=[adaptive]", f"out={tmp_path}/out"]) == 2
+    assert "In the policy adaptive: It breeds structures of its own" in capsys.readouterr().err
+
+
+def test_changing_one_key_of_its_surrogate_keeps_the_model():
+    assert made.policies.load("adaptive", oracle={"fmax": 0.05}).identity()["oracle"]["model"] == "sevennet-0"
