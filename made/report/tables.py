@@ -86,7 +86,7 @@ def _ranking(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTable:
     newness = results.newness.groupby("policy").mean(numeric_only=True)
     has_llm = any(map(fallback_share, rows))
     return ReportTable(
-        ["Policy", "mSUN", "AUDC", "AF", "EF", "KnownStructures", "New framework", "New type", "Episodes"]
+        ["Policy", "mSUN", "AUDC", "AF", "EF", "Found", "New framework", "New type", "Episodes"]
         + (["Fallbacks"] if has_llm else []),
         [
             [
@@ -112,7 +112,7 @@ def _objectives(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTabl
 
     found = results.discoveries
     return ReportTable(
-        ["Policy", "Hypervolume", "KnownStructures", *map(with_unit, results.objectives)],
+        ["Policy", "Hypervolume", "Found", *map(with_unit, results.objectives)],
         [
             [
                 row["policy"],

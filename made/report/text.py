@@ -21,7 +21,7 @@ def summary_text(results: ResultTables) -> str:
     has_llm = any(map(fallback_share, rows))
     extras = {"Hypervolume": hypervolume_text} if results.objectives else {}
     extras |= {"Fallbacks": fallback_share} if has_llm else {}
-    scores = text_table(["Policy", "Episodes", "KnownStructures", "mSUN", "AUDC", "AF", "EF", *extras])
+    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF", *extras])
     costs = text_table(
         ["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"] + (["Tokens", "Cost"] if has_llm else [])
     )
