@@ -45,7 +45,7 @@ def main():
         selector.score(state, [state.known[0].crystal])  # the known set is not timed
         with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, MADE_CACHE=empty):
             scores[optimiser], seconds = timed(selector.score, state, candidates)
-            answers = cache.evaluate_all(surrogate, candidates, "ReadResult")
+            answers = cache.evaluate_all(surrogate, candidates, "Reading")
         best = [candidates[index] for index in np.argsort(-scores[optimiser])[:BEST]]
         energies = [each.energy_per_atom for each in cache.evaluate_all(oracles.load(), best, "Asking the oracle")]
         heights = np.array([state.hull.e_above_hull(c, e or np.inf) for c, e in zip(best, energies, strict=True)])

@@ -14,7 +14,7 @@ def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:
         selectors = selector_on_pool(spec.get("selectors", ["surrogate", "diversity", "random"]), pool)
         return spec | {"generators": [replay], "selectors": selectors}
     if spec["type"] == "active-search":
-        raise MadeError("It breeds structures of its own, for which a pool has no answers. Run it without `pool`.")
+        raise MadeError("It makes structures of its own, for which a pool has no answers. Run it without `pool`.")
     return spec
 
 

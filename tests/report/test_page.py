@@ -158,7 +158,7 @@ def test_property_targets_have_a_section_of_their_own(browser, tmp_path):
     assert main(["report", f"{ROOT}/tests/fixtures/run-v2", "--out", str(tmp_path)]) == 0
     browser.get((tmp_path / "index.html").as_uri())
     WebDriverWait(browser, 30, 0.05).until(lambda _: find(browser, "#episodes[data-shown]"))
-    assert texts(browser, "#objectives th")[1:4] == ["Hypervolume", "KnownStructures", "density (g/cm³)"]
+    assert texts(browser, "#objectives th")[1:4] == ["Hypervolume", "Found", "density (g/cm³)"]
     assert texts(browser, "#objectives td")[:3] == ["Scripted", "230.6", "2.0"]
     assert find(browser, "#objectives img")[0].get_property("naturalWidth") > 0 and not browser.get_log("browser")
     assert texts(browser, "#queries td:nth-child(3)") == ["discovery", "off target", "discovery", "invalid"]

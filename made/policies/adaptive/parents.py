@@ -1,4 +1,4 @@
-"""Which crystals to breed from: known ones, results and candidates. The lower and the newer, the likelier."""
+"""Which crystals to mutate: known ones, results and candidates. The lower and the newer, the likelier."""
 
 from typing import NamedTuple
 

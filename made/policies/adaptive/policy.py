@@ -15,7 +15,7 @@ SPARE_SEARCHES = 20  # for when no candidate passes the filters
 
 
 class ActiveSearch(UsesSurrogate):
-    """Breeds and generates candidates, corrects its surrogate from each answer, and submits the likeliest discovery."""
+    """Mutates and generates candidates, corrects its surrogate from each answer, and submits the likeliest discovery."""
 
     generators: Generators = ("template", "maskgxt")
     filters: Filters = ("unique",)
