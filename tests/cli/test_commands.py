@@ -89,7 +89,11 @@ def test_the_papers_set_up_says_all_that_it_lacks_before_any_work(tmp_path, empt
 
 
 @pytest.mark.parametrize(
-    ("action", "heavy"), [("main([])", "torch sevenn numba pymatgen pandas"), ("main(['list'])", "torch sevenn")]
+    ("action", "heavy"),
+    [
+        ("main([])", "torch sevenn numba pymatgen pandas"),
+        ("main(['list'])", "torch sevenn made.oracles.potentials.sevennet"),
+    ],
 )
 def test_help_and_list_load_no_model(action, heavy):
     script = f"import sys; from made.cli import main; {action}; assert not set({heavy.split()}) & set(sys.modules)"

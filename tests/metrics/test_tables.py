@@ -62,7 +62,7 @@ def test_metrics_need_no_model():
 import sys, made
 results = made.load_results({str(STORED)!r})
 assert len(results.summary) == 2 and len(results.diversity)
-assert not {{"torch", "sevenn", "made.oracles.sevennet"}} & set(sys.modules)
+assert not {{"torch", "sevenn", "made.oracles.potentials.sevennet"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -106,13 +106,19 @@ def test_ratio_curves_by_hand():
     np.testing.assert_equal(curves.enhancement_by_step(curve, baseline), [np.nan, 4, 1, 1.2])
 
 
-def test_intervals_follow_the_systems_and_pairing_removes_what_they_share():
+def test_intervals_follow_the_systems_and_pairing_removes_what_they_share(tmp_path):
     rng, systems = np.random.default_rng(0), np.repeat(np.arange(25), 8)
     shared = pd.Series(rng.normal(size=25)[systems], index=systems)
     low, high = mean_interval(shared)
     assert high - low == pytest.approx(2 * 1.96 * shared.std() / 5, rel=0.1)  # 25 independent values, not 200
     assert mean_interval((shared + 0.3) - shared) == pytest.approx((0.3, 0.3))
     assert np.isnan(mean_interval(shared[:1])).all()
+
+    twins = ["policies=[random,{type:random,name:twin}]", "systems=[Sm-Y-Zr,Li-Pb-Tl]", "episodes=2", "budget=6"]
+    assert main(["run", *POOLED, *twins, f"out={tmp_path}"]) == 0
+    results = made.load_results(tmp_path)
+    assert (results.summary["msun_high"] - results.summary["msun_low"]).min() > 0.1
+    assert results.comparisons[["difference", "low", "high", "pairs"]].to_numpy().tolist() == [[0, 0, 0, 4]]
 
 
 def test_exports_hold_the_same_figures(tmp_path):

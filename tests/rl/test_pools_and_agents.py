@@ -1,6 +1,7 @@
 """`made pool`, sweeps on pools, `made train rl`, and trained agents in policies."""
 
 import gzip
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from helpers import ROOT, b2, outcomes
 
 import made
 from made import MadeError, policies
+from made._utils import array_files
 from made.cli import main
 from made.oracles import Oracle
 from made.policies.agents import load_agent
@@ -52,6 +54,10 @@ def test_a_pool_resumes_without_repeating_and_is_the_same_with_two_workers(
     assert main([*command, f"out={tmp_path}/a.pool"]) == 0 and len(calls) == len(set(calls)) + 1
     assert main([*command, "workers=2", f"out={tmp_path}/b.pool"]) == 0
     assert (tmp_path / "a.pool").read_bytes() == (tmp_path / "b.pool").read_bytes()
+    shutil.rmtree(empty_cache / "relaxations")  # so that the workers have something to relax
+    assert main([*command, "workers=2", f"out={tmp_path}/afresh.pool"]) == 0
+    contents = (gzip.decompress((tmp_path / f"{name}.pool").read_bytes()) for name in ("a", "afresh"))
+    assert len({re.sub(rb'"seconds":[^,}]+', b"", content) for content in contents}) == 1
     assert main([*command, "size=13", f"out={tmp_path}/a.pool"]) == 2
     assert main([*command, "surrogate.max_steps=500", f"out={tmp_path}/c.pool"]) == 2
 
@@ -94,9 +100,8 @@ def test_a_sweep_on_a_pool_is_the_live_sweep_on_its_candidates(pool, agents, tmp
 
 def test_the_shipped_pool_needs_no_potential(tmp_path):
     words = ["run", "pool=quickstart", "budget=3", "episodes=1", "workers=1", f"out={tmp_path}"]
-    code = (
-        f"import sys, made.cli; assert made.cli.main({words}) == 0; assert not {{'torch', 'sevenn'}} & set(sys.modules)"
-    )
+    models = {"torch", "sevenn", "made.oracles.potentials.sevennet"}  # the fast engine needs only the last
+    code = f"import sys, made.cli; assert made.cli.main({words}) == 0; assert not {models} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert set(made.load_results(tmp_path).queries["status"]) == {"ok"}
 
@@ -112,7 +117,7 @@ def test_training_learns_and_the_saved_agent_is_the_trained_network(tmp_path):
         observation = env.step(0)[0]
     scorer, arrays = (
         RowScorer(env.observation_space, 64),
-        made.array_files.read(tmp_path / "state.safetensors", "made-agent-state", 1, "")[0],
+        array_files.read(tmp_path / "state.safetensors", "made-agent-state", 1, "")[0],
     )
     scorer.load_state_dict({name: torch.tensor(array) for name, array in arrays.items() if "/" not in name})
     logits = scorer({key: torch.tensor(value)[None] for key, value in observation.items()})[0, :-1].detach()
@@ -122,7 +127,9 @@ def test_training_learns_and_the_saved_agent_is_the_trained_network(tmp_path):
 
 def test_training_resumes_to_the_same_agent(pool, agents, tmp_path, capsys):
     command = ["train", "rl", f"pool={pool}", *SMALL, f"out={tmp_path}"]
-    assert main([*command, "steps=64"]) == 0 and main([*command, "steps=192"]) == 0
+    assert main([*command, "steps=64"]) == 0
+    before = (tmp_path / "curve.csv").read_text()  # with its timings, which a fresh start would not repeat
+    assert main([*command, "steps=192"]) == 0 and (tmp_path / "curve.csv").read_text().startswith(before)
     np.testing.assert_equal(*(load_agent(place, "selection").layers for place in (tmp_path, agents / "selection")))
     assert main([*command, "seed=1"]) == 2 and "seed from 0 to 1" in capsys.readouterr().err
 
@@ -168,4 +175,6 @@ def test_version_1_pools_and_agents_still_open_and_resume(tmp_path):
         (1, 4),
     ]
     assert main(["train", "rl", str(FIXTURES / "agent-v1/settings.yaml"), "steps=16", f"out={tmp_path}/agent"]) == 0
-    assert pd.read_csv(tmp_path / "agent/curve.csv")["steps"].tolist() == [8, 16]
+    curve = pd.read_csv(tmp_path / "agent/curve.csv")
+    (stored,) = array_files.read(FIXTURES / "agent-v1/state.safetensors", "made-agent-state", 1, "")[1]["curve"]
+    assert curve["steps"].tolist() == [8, 16] and curve.iloc[0].to_dict() == pytest.approx(stored)  # timing and all

@@ -118,8 +118,10 @@ def test_every_policy_resumes_from_any_step(undisturbed, tmp_path):
     shutil.copytree(undisturbed, "out")
     for index, path in enumerate(records.record_paths(tmp_path / "out")):
         path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[: 2 + (index + 1) % 4]))
+    begun = {path: content for path, content in snapshot(tmp_path / "out").items() if records.peek(path)[1]}
     assert main(["run", *SWEEP, "out=out"]) == 0
     assert_same(tmp_path / "out", undisturbed)
+    assert [path.read_bytes().startswith(content) for path, content in begun.items()] == [True] * 6  # timings and all
 
 
 def test_a_run_is_extended_without_touching_what_is_there(undisturbed, tmp_path):

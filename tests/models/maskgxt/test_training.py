@@ -171,7 +171,10 @@ def test_version_1_files_still_open_and_resume(tmp_path):
     assert np.allclose(made.cell, json.loads((FIXTURE / "sample.json").read_text())["cell"], atol=1e-3)
     shutil.copytree(FIXTURE, tmp_path / "run")
     assert main(["train", "maskgxt", str(tmp_path / "run/settings.yaml"), f"out={tmp_path}/run"]) == 0
-    assert pd.read_csv(tmp_path / "run/curves.csv")["steps"].tolist() == [2, 4]
+    curves = pd.read_csv(tmp_path / "run/curves.csv")
+    (stored,) = checkpoints.read(FIXTURE / "state.safetensors", checkpoints.STATE_FORMAT, "")[1]["position"]["checks"]
+    assert curves["steps"].tolist() == [2, 4]
+    assert curves["minutes"][0] == pytest.approx(stored["minutes"])  # which a fresh start would not repeat
 
 
 def rewritten(**changes):

@@ -102,7 +102,7 @@ def test_a_mirror_image_is_not_equivalent_to_the_models(twins):
 def test_a_processor_with_narrow_vectors_gets_the_same_answers(tmp_path):
     script = """
 import json, sys, ase.io, made
-from made.oracles.engine.lanes import WIDTH
+from made.oracles.engine.simd import WIDTH
 atoms, calculator = ase.io.read(sys.argv[1]), made.oracles.load("sevennet-l3i5").calculator()
 print(json.dumps([WIDTH, calculator.get_potential_energy(atoms), calculator.get_forces(atoms).tolist()]))
 """

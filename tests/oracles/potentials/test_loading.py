@@ -68,6 +68,8 @@ def test_the_cache_is_keyed_by_all_that_affects_the_answer(empty_cache):
     assert cache.lookup(oracle, Crystal.of(rattled(b2(), seed=1))) is None
     for change in ({"fmax": 0.05}, {"max_steps": 9}, {"separate_overlaps": True}, {"min_distance": 0.6}):
         assert cache.lookup(oracles.load("emt", **change), crystal) is None
+    for other in (oracles.load("emt", optimiser="bfgs"), oracle.in_fixed_cell):
+        assert cache.lookup(other, crystal) is None
 
 
 def test_weights_that_change_under_one_name_change_the_identity(tmp_path):

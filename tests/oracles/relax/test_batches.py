@@ -5,10 +5,11 @@ import time
 import numpy as np
 import pytest
 from ase.calculators.emt import EMT
-from helpers import QUICK, assert_batches_change_nothing, b2, cube, l12, made_command, rattled
+from helpers import QUICK, assert_batches_change_nothing, b2, cube, l12, rattled
 
 import made
 from made import MadeError, oracles
+from made.cli import main
 from made.crystals.crystal import Crystal
 from made.oracles import cache, meter
 from made.oracles.relax import batches
@@ -86,10 +87,12 @@ def test_the_cache_keeps_a_batchs_answers_apart_from_single_ones():
     assert cache.lookup(oracles.load(batched, batch_size=1), crystal) is None
 
 
-def test_a_sweep_relaxes_its_known_set_in_batches(tmp_path):
+def test_a_sweep_relaxes_its_known_set_in_batches(tmp_path, empty_cache, monkeypatch):
+    real, sizes = batches._step, []
+    monkeypatch.setattr(batches, "_step", lambda batch, *rest: sizes.append(len(batch)) or real(batch, *rest))
     keys = "oracle=sevennet-0", "oracle.engine=stock", "oracle.batch_size=4", "oracle.fmax=0.5", "policies=[random]"
-    made_command("run", *QUICK, *keys, "known=elements", "budget=1", "max_atoms=2", f"out={tmp_path}")
-    assert len(made.load_results(tmp_path).queries) == 1
+    assert main(["run", *QUICK, *keys, "budget=1", "max_atoms=2", "launcher=debug", f"out={tmp_path}/out"]) == 0
+    assert len(made.load_results(tmp_path / "out").queries) == 1 and max(sizes) == 4
     assert '"batch":4' in next(tmp_path.rglob("000.jsonl")).read_text()
 
 

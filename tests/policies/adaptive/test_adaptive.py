@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pytest
 from ase.build import bulk
-from ase.calculators.emt import EMT
 from helpers import POOLED, QUICK, b2, l12, outcomes, rattled, started, textbook
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -87,20 +86,26 @@ def test_where_the_surrogate_is_right_every_query_is_a_discovery():
     assert all(query.discovery for query in state.queries)
 
 
-def test_it_reaches_the_oracle_through_its_queries_alone():
-    class Counting(EMT):
-        calls = 0
+def test_it_reaches_the_oracle_through_its_queries_alone(monkeypatch):
+    """Any use of any `Oracle` object counts: to evaluate, to get its calculator, or to look in its cache."""
 
-        def calculate(self, *arguments):
-            self.calls += 1
-            super().calculate(*arguments)
+    def models_used(queries, **settings):
+        env, used = started(oracle="sevennet-l3i5", max_atoms=6), set()
+        policy = made.policies.load("adaptive", **SMALL | settings)
 
-    env, policy = started(oracle=(calculator := Counting()), max_atoms=6), made.policies.load("adaptive", **SMALL)
-    for _ in range(2):
-        before, proposal = calculator.calls, policy.propose(env.state)
-        assert calculator.calls == before
-        env.step(proposal)
-        assert calculator.calls > before
+        def noting(oracle, name):
+            used.add(object.__getattribute__(oracle, "settings").model)
+            return object.__getattribute__(oracle, name)
+
+        for _ in range(queries):
+            with monkeypatch.context() as patch:
+                patch.setattr(made.oracles.Oracle, "__getattribute__", noting)
+                proposal = policy.propose(env.state)
+            env.step(proposal)
+        return used
+
+    assert models_used(2) == {"sevennet-0"}
+    assert models_used(1, oracle="sevennet-l3i5", first_searches=0) == {"sevennet-l3i5"}  # so a peek is noticed
 
 
 def test_it_learns_to_meet_a_property_target():
