@@ -130,7 +130,7 @@ def test_rows_kept_up_to_date_equal_rows_made_afresh():
     steps = rollout(env, 0)
     state, counts, last = env.state, env.formulas.counts.astype(float), steps[-1][0]["actions"]
     rows = features.formula_rows(state.elements, counts, state.hull.fractions[: len(state.known)])
-    afresh = features.Table(rows, counts).catch_up(
+    afresh = features.FeatureTable(rows, counts).catch_up(
         features.History(state.elements, 60).catch_up(state.queries), state.hull
     )
     assert np.allclose(last[:, 1:], afresh[:, 1:], atol=1e-6)
