@@ -12,15 +12,21 @@ from made.errors import MadeError
 if TYPE_CHECKING:
     from made import csp, envs, oracles, policies
     from made.envs.pools import load_pool
+    from made.io.reading import read_structures
     from made.report.results import load_results
 
 __version__ = "0.1.0"
-__all__ = ["MadeError", "csp", "envs", "load_pool", "load_results", "oracles", "policies"]
+__all__ = ["MadeError", "csp", "envs", "load_pool", "load_results", "oracles", "policies", "read_structures"]
 
 gymnasium.register("made/Discovery-v0", entry_point="made.envs.discovery:DiscoveryEnv")
 gymnasium.register("made/Composition-v0", entry_point="made.rl.composition:CompositionEnv")
 gymnasium.register("made/Selection-v0", entry_point="made.rl.selection:SelectionEnv")
 
+_FUNCTIONS = {
+    "load_pool": "made.envs.pools",
+    "load_results": "made.report.results",
+    "read_structures": "made.io.reading",
+}
 # Modules of earlier releases that held public names, and where those names are now.
 _MOVED = {
     "made.analysis": "made.report.results",
@@ -34,7 +40,7 @@ _MOVED = {
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `import made` stays quick and loads no model."""
-    if module := {"load_results": "made.report.results", "load_pool": "made.envs.pools"}.get(name):
+    if module := _FUNCTIONS.get(name):
         return getattr(importlib.import_module(module), name)
     if name in __all__:
         return importlib.import_module(f"made.{name}")

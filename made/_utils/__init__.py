@@ -1,6 +1,6 @@
 """What any program needs: files, progress, settings, optional packages and worker processes."""
 
-from made._utils.console import notice, progress, tracked
+from made._utils.console import notice, notice_once, progress, tracked
 from made._utils.files import (
     atomic_write,
     cache_folder,
@@ -9,6 +9,7 @@ from made._utils.files import (
     file_hash,
     is_locked,
     locked_folder,
+    require_writable,
     write_files,
 )
 from made._utils.settings import Settings, differences, unknown_key, without_secrets

@@ -1,5 +1,6 @@
 """Progress bars and notices, on standard error."""
 
+import functools
 import multiprocessing
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -26,6 +27,9 @@ def silence_bars() -> None:
 
 def notice(message: str) -> None:
     _console.print(message)
+
+
+notice_once = functools.cache(notice)
 
 
 def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:

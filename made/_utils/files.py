@@ -38,6 +38,7 @@ def file_hash(path: Path, algorithm: str = "sha256") -> str:
 @contextmanager
 def locked_folder(out: Path) -> Iterator[None]:
     """Make the folder, and keep every other run out of it."""
+    require_writable(out)
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / ".lock").acquire(timeout=0.2)  # `made status` may hold it for a moment
@@ -55,7 +56,15 @@ def is_locked(out: Path) -> bool:
         return isinstance(error, Timeout)
 
 
+def require_writable(folder: Path) -> None:
+    """Refuse, before any work, a folder that could not be made or written to."""
+    nearest = next(place for place in (folder.absolute(), *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise MadeError(f"Cannot write to out={folder}: {nearest} is not a writable folder. Choose another `out`.")
+
+
 def write_files(folder: Path, contents: Mapping[str, bytes]) -> list[Path]:
+    require_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
         with atomic_write(folder / name) as file:

@@ -1,13 +1,20 @@
 """Typed settings, whose errors name the key and offer the near ones."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import pydantic
 
+from made._utils.files import digest
 from made.errors import MadeError, is_secret, unknown_name
 
+MASK = "***"
 _ABSENT = "(not set)"
+# By the word before `key` or `token`: names that are surely a credential, and names that surely are not.
+_CREDENTIALS = {"api", "access", "auth", "secret", "private", "license", "licence", "bearer"}
+_ORDINARY = {"sort", "sorting", "rank", "order", "group", "cache", "index", "lookup", "energy", "score", "info", "data"}
+_ORDINARY |= {"stop", "start", "end", "pad", "mask", "bos", "eos", "sep", "cls", "unk"}
 
 
 class Settings(pydantic.BaseModel):
@@ -43,15 +50,26 @@ def invalid_value(error: pydantic.ValidationError, prefix: str) -> MadeError:
 
 
 def differences(before: Any, now: Any, prefix: str = "") -> Iterator[str]:
+    """Each changed key in words. A value that was stored masked cannot be compared, and passes."""
     if isinstance(before, Mapping) and isinstance(now, Mapping):
         for key in {**before, **now}:
             yield from differences(before.get(key, _ABSENT), now.get(key, _ABSENT), f"{prefix}{key}.")
-    elif before != now:
+    elif before != now and not (before == MASK and is_secret(prefix.rstrip(".").rpartition(".")[2])):
         yield f"{prefix.rstrip('.')} from {before} to {now}"
 
 
 def without_secrets(value: Any) -> Any:
     """A copy fit for a record: anything under a key that sounds like a credential is masked."""
     if isinstance(value, Mapping):
-        return {key: "***" if is_secret(str(key)) else without_secrets(item) for key, item in value.items()}
+        return {key: _masked(str(key), item) for key, item in value.items()}
     return [without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _masked(name: str, value: Any) -> Any:
+    """A credential may change between runs. What only might be one keeps a hash, so that a change is noticed."""
+    qualifier, last = ["", *re.split("[-_]", name.lower())][-2:]
+    if not is_secret(name) or value is None or (last in {"key", "token"} and qualifier in _ORDINARY):
+        return without_secrets(value)
+    if last not in {"key", "token"} or qualifier in _CREDENTIALS:
+        return MASK
+    return f"{MASK} (hash {digest(repr(value))[:6]})"

@@ -18,14 +18,14 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_bytes: int = MAX_SETTINGS_BYTES) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_SETTINGS_BYTES + 1)
+            data = file.read(min(max_bytes, path.stat().st_size or max_bytes) + 1)
     except OSError as error:
         raise MadeError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if len(data) > MAX_SETTINGS_BYTES:
-        raise MadeError(f"{path} is over {MAX_SETTINGS_BYTES // 2**20} MB, the limit for settings. Check the path.")
+    if len(data) > max_bytes:
+        raise MadeError(f"{path} is over {max_bytes // 2**20:,} MB, the limit for such a file. Check the path.")
     return decode(data)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pymatgen.io.cif import CifWriter
 
 from made import csp
-from made._utils import as_text, text_table, write_files
+from made._utils import as_text, require_writable, text_table, write_files
 from made.config.overrides import settings_from, with_overrides
 from made.crystals import Crystal, formula_text, parse_formula, symmetry
 from made.csp.protocols import SYMPREC
@@ -27,6 +27,7 @@ def _predict(formula: str | None, words: Sequence[str]) -> None:
     name = formula_text(parse_formula(formula))
     settings = with_overrides({}, words)
     out = Path(settings.pop("out", f"results/csp/{name}")).expanduser()
+    require_writable(out)
     if any(out.glob(f"{name}_*.cif")):
         raise MadeError(f"{out} already holds predictions for {name}. Move them, or choose another `out`.")
     structures = csp.predict(formula, **settings)
@@ -47,7 +48,7 @@ def _evaluate(file: str | None, words: Sequence[str]) -> None:
     if "targets" not in settings:
         raise MadeError("Name the structures to predict, as in targets=mp-20@test or targets=my-cifs/.")
     out = Path(settings.pop("out", "results/csp/eval")).expanduser()
-    out.mkdir(parents=True, exist_ok=True)  # a bad `out` should not be found an hour from now
+    require_writable(out)
     scores = csp.evaluate(**settings)
     scores.write(out)
     print(f"{scores}The tables are in {out}.")

@@ -7,10 +7,19 @@ from made.crystals.crystal import (
     cell_from_parameters,
     check_cell,
     check_occupancy,
+    check_size,
     formula_text,
     read_only,
 )
-from made.crystals.formulas import Formula, FormulaSpace, atomic_numbers_of, every_formula, formula_space, parse_formula
+from made.crystals.formulas import (
+    Formula,
+    FormulaSpace,
+    atomic_numbers_of,
+    check_formula_count,
+    every_formula,
+    formula_space,
+    parse_formula,
+)
 from made.crystals.prototypes import Prototype, aflow_prototypes, reference_element, rescaled
 from made.crystals.systems import MAX_ELEMENTS, SEPARATORS, System, parse_element, parse_system, system_name
 from made.crystals.validity import MIN_DISTANCE, is_distance_valid, is_smact_valid, smact_valid

@@ -17,7 +17,7 @@ from pymatgen.core import DummySpecies, IStructure, Lattice, Structure
 from made.crystals import geometry
 from made.errors import MadeError
 
-MAX_ATOMS_PER_CELL = 2000
+MAX_ATOMS_PER_CELL = 10_000
 MAX_COORDINATE = 1e6  # Å or cells; beyond it rounding eats the geometry
 MIN_CELL_FLATNESS = 1e-6  # volume over the product of the edge lengths
 
@@ -53,7 +53,7 @@ class Crystal:
     def __post_init__(self) -> None:
         for name, dtype in (("numbers", np.int64), ("cell", np.float64), ("fractions", np.float64)):
             object.__setattr__(self, name, read_only(np.array(getattr(self, name), dtype, order="C")))
-        _check_size(len(self.numbers))
+        check_size(len(self.numbers))
         if self.cell.shape != (3, 3) or self.fractions.shape != (len(self.numbers), 3):
             raise InvalidStructure("it needs a 3 x 3 cell and three coordinates for each atom")
         if self.numbers.min() < 1 or self.numbers.max() >= len(chemical_symbols):
@@ -84,7 +84,7 @@ class Crystal:
     @classmethod
     def _of_structure(cls, structure: Any) -> "Crystal":
         _check_periodic(structure.lattice.pbc)
-        _check_size(len(structure))
+        check_size(len(structure))
         for site in structure:
             check_occupancy(site.species)
             if isinstance(site.specie, DummySpecies):
@@ -186,9 +186,9 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def _check_size(atoms: int) -> None:
+def check_size(atoms: int) -> None:
     if not 0 < atoms <= MAX_ATOMS_PER_CELL:
-        raise InvalidStructure(f"it has {atoms} atoms; a cell holds 1 to {MAX_ATOMS_PER_CELL}")
+        raise InvalidStructure(f"it has {atoms:,} atoms; a cell holds 1 to {MAX_ATOMS_PER_CELL:,}")
 
 
 def check_cell(cell: np.ndarray) -> None:

@@ -107,17 +107,21 @@ def formula_space(elements: System, max_atoms: int) -> FormulaSpace:
 
 def every_formula(elements: System, max_atoms: int) -> FormulaSpace:
     """Every formula of two or more of `elements` and at most `max_atoms` atoms."""
-    if (size := math.comb(max_atoms + len(elements), len(elements))) > MAX_FORMULAS:
-        raise MadeError(
-            f"{system_name(elements)} has {size:,} formulas of up to {max_atoms} atoms, and planners take at most "
-            f"{MAX_FORMULAS:,}. Lower max_atoms."
-        )
+    check_formula_count(elements, max_atoms)
     counts = np.zeros((1, 0), np.int16)
     for _ in elements:
         choices = max_atoms + 1 - counts.sum(axis=1)
         next_count = np.arange(choices.sum()) - np.repeat(np.cumsum(choices) - choices, choices)
         counts = np.column_stack([np.repeat(counts, choices, axis=0), next_count.astype(np.int16)])
     return FormulaSpace(elements, counts[(counts > 0).sum(axis=1) > 1])
+
+
+def check_formula_count(elements: System, max_atoms: int) -> None:
+    if (size := math.comb(max_atoms + len(elements), len(elements))) > MAX_FORMULAS:
+        raise MadeError(
+            f"{system_name(elements)} has {size:,} formulas of up to {max_atoms} atoms, and planners take at most "
+            f"{MAX_FORMULAS:,}. Lower max_atoms."
+        )
 
 
 def _sort_keys(counts: np.ndarray) -> np.ndarray:

@@ -96,6 +96,7 @@ def of_folder(path: str, targets: Sequence[TargetCrystal], others: Sequence[Targ
             by_name[name].append(crystal)
         elif crystal:
             by_formula[crystal.reduced_formula].append(crystal)
+    _check_names(path, entries, {target.name: target for target in (*targets, *others)})
     if not any(target.name in by_name or target.crystal.reduced_formula in by_formula for target in targets):
         raise MadeError(f"Nothing in {path} is for any target. Name files like {targets[0].name}_1.cif.")
 
@@ -108,6 +109,30 @@ def of_folder(path: str, targets: Sequence[TargetCrystal], others: Sequence[Targ
         return results
 
     return method
+
+
+def _check_names(path: str, entries: Sequence[tuple[str, Crystal | None]], targets: dict[str, TargetCrystal]) -> None:
+    """A prediction of another formula than its target's is a miss, but many of them mean that the names are off."""
+    names = set(targets)
+    named = [
+        (label, crystal, targets[name]) for label, crystal in entries if crystal and (name := _named_in(label, names))
+    ]
+    wrong = [each for each in named if each[1].reduced_formula != each[2].crystal.reduced_formula]
+    is_numbered = "2" in names and "0" not in names
+    if is_numbered and any(_named_in(label, {"0"}) and not _named_in(label, names) for label, _ in entries):
+        raise MadeError(
+            f"The files in {path} are numbered from 0, but targets without an id are numbered from 1. "
+            "Number the files from 1, or give each target an id (material_id=...) and name its file after that."
+        )
+    if wrong:
+        label, crystal, target = wrong[0]
+        problem = (
+            f"{len(wrong):,} of the {len(named):,} named predictions in {path} are not of their target's formula: "
+            f"{label} is {crystal.formula}, and the target {target.name} is {target.crystal.formula}."
+        )
+        if len(wrong) > max(1, len(named) / 2):
+            raise MadeError(f"{problem} Their names must be the targets' ids, so check the numbering and the order.")
+        notice(f"{problem} They count as misses.")
 
 
 def _named_in(label: str, names: set[str]) -> str | None:

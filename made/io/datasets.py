@@ -14,6 +14,7 @@ from made.config.catalog import without_split
 from made.crystals import Crystal
 from made.errors import MadeError
 from made.io.library import Library, Listing, open_library
+from made.io.reading import SPLIT_NAMES
 
 MP20 = "mp-20"
 MP20_ORIGIN = "https://raw.githubusercontent.com/txie-93/cdvae/f857f598d6f6cca5dc1ea0582d228f12dcc2c2ea/data/mp_20"
@@ -76,7 +77,7 @@ def open_dataset(source: str, split: str | None = None) -> Dataset:
     source, split = _parsed(source, split)
     library = open_library(_mp20(split or "train").fetch() if source == MP20 else source)
     everything = Dataset(library, np.arange(len(library)))
-    chosen = everything.where(library.splits == split) if split else everything
+    chosen = everything.where(_splits_of(library, source) == split) if split else everything
     if not chosen:
         raise MadeError(
             f"{source} has no structure in the split {split!r}. "
@@ -87,7 +88,7 @@ def open_dataset(source: str, split: str | None = None) -> Dataset:
 
 def has_split(source: str, split: str) -> bool:
     source, named = _parsed(source, None)
-    return not named and (source == MP20 or bool((open_library(source).splits == split).any()))
+    return not named and (source == MP20 or bool((_splits_of(open_library(source), source) == split).any()))
 
 
 def missing_requirements(source: str, split: str | None = None) -> list[str]:
@@ -108,6 +109,14 @@ def parse_family(text: object) -> tuple[int, ...]:
 
 def reduced(counts: np.ndarray) -> np.ndarray:
     return counts // np.gcd.reduce(counts, axis=-1, keepdims=True)
+
+
+def _splits_of(library: Library, source: str) -> np.ndarray:
+    """A misspelt split would quietly move test structures out of the test, or into training."""
+    if unknown := sorted(set(library.splits.tolist()) - {"", *SPLIT_NAMES}):
+        label = library[int(np.argmax(library.splits == unknown[0]))].label
+        raise MadeError(f"In {source}, {label} is marked split={unknown[0]}. Mark it train, val or test.")
+    return library.splits
 
 
 def _parsed(source: str, split: str | None) -> tuple[str, str | None]:

@@ -13,7 +13,8 @@ from made._utils import array_files, cache_folder, digest, existing_path
 from made.crystals import Crystal, read_only
 from made.io import reading
 
-INDEX_VERSION = 2  # raise it when the arrays, or the way a file is read, change
+INDEX_VERSION = 2  # raise it when the arrays change
+READER_VERSION = 2  # raise it when the way a file is read changes
 
 
 class Listing(NamedTuple):
@@ -45,7 +46,7 @@ class Library:
                 "fractions": np.concatenate([crystal.fractions for crystal in crystals]),
                 "cells": np.array([crystal.cell for crystal in crystals]),
                 "energies": np.array(energies, float),
-                "splits": np.array(list(splits) or [""] * len(labels), bytes),
+                "splits": np.array([split.encode("ascii", "replace") for split in splits] or [b""] * len(labels)),
                 "problems": np.array(list(problems), str),
                 "notes": np.array(list(notes), str),
             }
@@ -123,9 +124,9 @@ def _stamp(file: Path) -> list[object]:
 @functools.lru_cache(maxsize=4)
 def _opened(root: Path, stamps: str) -> Library:
     def build() -> Library:
-        found = reading.read_structures(root)
+        found = reading.read_all(root)
         return Library.of(map(Listing, found.labels, found.crystals), found.problems, found.notes, found.splits)
 
-    library = Library.cached([str(root), stamps], build)
+    library = Library.cached([str(root), stamps, READER_VERSION], build)
     reading.report(root, library.problems, library.notes)
     return library

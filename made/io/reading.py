@@ -10,18 +10,27 @@ import tarfile
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import IO, Any
+
+from pymatgen.core import Structure
 
 from made._utils import existing_path, notice, progress
 from made.crystals import Crystal
 from made.errors import MadeError, describe
 from made.io import formats
+from made.io.formats.items import ReadingNote
 
 MAX_FILE_BYTES = 2**30  # after decompression
 PROBLEMS_SHOWN = 20
-_SPLITS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+SPLIT_NAMES = {
+    "train": ("train", "training", "trainset"),
+    "val": ("val", "valid", "validation", "validate", "valset"),
+    "test": ("test", "testing", "testset"),
+}
+_SPLITS = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
@@ -29,26 +38,75 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh
 class ReadResult:
     labels: list[str] = field(default_factory=list)
     crystals: list[Crystal] = field(default_factory=list)
-    splits: list[str] = field(default_factory=list)  # 'train', 'val', 'test', or empty where none is stated
+    splits: list[str] = field(default_factory=list)  # 'train', 'val', 'test', a word that is none of these, or empty
     problems: list[str] = field(default_factory=list)  # one for each file or structure that was left out
     notes: list[str] = field(default_factory=list)
 
 
-def read_structures(path: Path | str) -> ReadResult:
+def read_structures(path: Path | str, skip_unreadable: bool = False) -> list[Structure]:
+    """Read every crystal in a structure file, an archive, or a folder and those below it.
+
+    The format is told from the content. Of a calculation's output, the last structure is read.
+
+    Args:
+        path: The file or folder.
+        skip_unreadable: Name what cannot be read in a notice, and return the rest.
+
+    Returns:
+        The structures, in the order of their files' names. Lengths are in Å, and `properties["source"]` names each
+        one's file.
+
+    Raises:
+        MadeError: Naming each file or structure that cannot be read, and why.
+
+    Examples:
+        >>> bulk("NaCl", "rocksalt", a=5.64).write("salt.cif")
+        >>> [structure.formula for structure in made.read_structures("salt.cif")]
+        ['Na1 Cl1']
+    """
+    found = _read(existing_path(path, "structure file or folder"))
+    if not found.crystals or (found.problems and not skip_unreadable):
+        lines = "".join(f"\n  {line}" for line in found.problems) or " It is empty."
+        remedy = "\nMend or move them, or pass skip_unreadable=True." if found.crystals else ""
+        raise MadeError(f"Cannot read {path}:{lines}{remedy}")
+    report(path, found.problems, found.notes)
+    structures = [crystal.structure for crystal in found.crystals]
+    for structure, label in zip(structures, found.labels, strict=True):
+        structure.properties["source"] = label
+    return structures
+
+
+def read_all(path: Path | str) -> ReadResult:
     """Everything in a file, or in a folder and those below it. It is an error if nothing can be read."""
     root = existing_path(path, "structure file or folder")
+    reading = _read(root)
+    if not reading.crystals:
+        raise MadeError(f"No structure could be read from {root}. " + (_listed(reading.problems) or "It is empty."))
+    return reading
+
+
+def _read(root: Path) -> ReadResult:
     reading = ReadResult()
     with progress(f"Reading {root.name}", None) as update:
         for file in files_under(root):
             name = file.relative_to(root).as_posix() if root.is_dir() else file.name
-            try:
+            with _noting_problem(name, "archive", reading):
                 for member, data in _contents(file, name):
-                    _read_member(member, data, reading, update)
-            except Exception as error:
-                reading.problems.append(f"{name}: {describe(error)}")
-    if not reading.crystals:
-        raise MadeError(f"No structure could be read from {root}. " + (_listed(reading.problems) or "It is empty."))
+                    with _noting_problem(member, "archive", reading):
+                        _read_member(member, _decompressed(data), reading, update)
     return reading
+
+
+@contextmanager
+def _noting_problem(label: str, kind: str, reading: ReadResult) -> Iterator[None]:
+    """A parser's own exception tells a user nothing, so it becomes a plain reason."""
+    try:
+        yield
+    except MadeError as error:
+        reading.problems.append(f"{label}: {describe(error)}")
+    except Exception as error:
+        cause = error.strerror if isinstance(error, OSError) else None
+        reading.problems.append(f"{label}: {cause or f'this {kind} is cut short or damaged; save it again'}")
 
 
 def report(path: Path | str, problems: list[str], notes: list[str]) -> None:
@@ -119,21 +177,18 @@ def _split_in_name(name: str) -> str:
 
 def _read_member(name: str, data: bytes, reading: ReadResult, update: Callable[[int], None]) -> None:
     position = 0
-    with warnings.catch_warnings(record=True) as caught:
+    kind, items = formats.items(name, data)
+    with warnings.catch_warnings(record=True) as caught, _noting_problem(name, kind, reading):
         warnings.simplefilter("ignore")
-        warnings.simplefilter("always", formats.IsotopeNote)
-        try:
-            for position, (own_name, parse, split) in enumerate(formats.items(name, _decompressed(data)), start=1):
-                label = f"{name}#{own_name or position}" if own_name or position > 1 else name
-                try:
-                    reading.crystals.append(parse())
-                    reading.labels.append(label)
-                    reading.splits.append(_SPLITS.get(split.strip().lower()) or _split_in_name(name))
-                except Exception as error:
-                    reading.problems.append(f"{label}: {describe(error)}")
-                update(len(reading.crystals))
-            if not position:
-                raise MadeError("it holds no structure")
-        except Exception as error:
-            reading.problems.append(f"{name}: {describe(error)}")
+        warnings.simplefilter("always", ReadingNote)
+        for position, (own_name, parse, split) in enumerate(items, start=1):
+            label = f"{name}#{own_name or position}" if own_name or position > 1 else name
+            with _noting_problem(label, kind, reading):
+                reading.crystals.append(parse())
+                reading.labels.append(label)
+                stated = split.strip().lower()
+                reading.splits.append(_SPLITS.get(stated, stated) or _split_in_name(name))
+            update(len(reading.crystals))
+        if not position:
+            raise MadeError("it holds no structure")
     reading.notes += sorted({f"{name}: {warning.message}" for warning in caught})

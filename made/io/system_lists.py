@@ -1,5 +1,6 @@
 """Lists of chemical systems: as users type and save them, and sampled afresh as the paper does."""
 
+import contextlib
 import csv
 import math
 import re
@@ -15,6 +16,8 @@ from made.crystals import MAX_ELEMENTS, SEPARATORS, System, parse_system
 from made.errors import MadeError
 
 _HEADINGS = {"system", "systems", "chemsys", "chemical system", "chemical_system", "elements"}
+_ELEMENT_HEADING = re.compile(r"(element|elem|el|species|component|metal)[ _-]?([0-9]+|[a-h])")
+MAX_TITLE_LINES = 10
 _NOT_SAMPLED = {"Tc", "Pm", "Yb"}
 
 
@@ -61,21 +64,52 @@ def _read(path: Path) -> object:
     if catalog.is_yaml_path(path):
         content = read_yaml(path)
         return content.get("systems") if isinstance(content, dict) else content
-    lines = [
-        line for line in read_text(path).split("\n") if line.strip() and not line.lstrip().startswith(("#", "sep="))
-    ]
-    cleaned = (re.sub(r"#.*|[\"'“”\[\]]", "", line).strip(" \t,;") for line in _system_column(lines))
-    return [part for line in cleaned if line for part in _split(line)]
+    numbered = enumerate(read_text(path).split("\n"), start=1)
+    lines = {n: line for n, line in numbered if line.strip(" \t,;") and not line.lstrip(' "').startswith(("#", "sep="))}
+    systems: list[System] = []
+    for number, entry in (_table_entries(lines) or lines).items():
+        if text := re.sub(r"#.*|[\"'“”‘’\[\]]", "", entry).strip(" \t,;"):
+            try:
+                systems += map(parse_system, _split(text))
+            except MadeError as error:
+                raise MadeError(f"{path}, line {number}: {error}") from None
+    return systems
 
 
-def _system_column(lines: list[str]) -> list[str]:
-    """Of a table with a heading such as `system`, that column; of anything else, every line."""
-    delimiter = max(",;\t", key=lines[0].count) if lines else ","
-    headings, *rows = list(csv.reader(lines, delimiter=delimiter)) or [[]]
-    for column, heading in enumerate(headings):
-        if heading.strip(" :").lower() in _HEADINGS:
-            return lines[1:] if len(headings) == 1 else [row[column] for row in rows if len(row) > column]
-    return lines
+def _table_entries(lines: dict[int, str]) -> dict[int, str]:
+    """Each row's system by line number, if a heading names its column, or a column for each element."""
+    for start, line in list(lines.items())[:MAX_TITLE_LINES]:
+        delimiter = max(",;\t|", key=line.count)
+        headings = [cell.strip(" :").lower() for cell in next(csv.reader([line], delimiter=delimiter))]
+        columns = [index for index, heading in enumerate(headings) if heading in _HEADINGS][:1]
+        columns = columns or [index for index, heading in enumerate(headings) if _ELEMENT_HEADING.fullmatch(heading)]
+        if not columns:
+            if _is_system(line):
+                return {}
+            continue
+        below = {number: text for number, text in lines.items() if number > start and text != line}
+        if len(headings) == 1:
+            return below or {start: ""}
+        rows = csv.reader(below.values(), delimiter=delimiter, skipinitialspace=True)
+        entries = (_entry(row, headings, columns, list(below)[rows.line_num - 1]) for row in rows)
+        return dict(entries) or {start: ""}
+    return {}
+
+
+def _entry(row: list[str], headings: list[str], columns: list[int], number: int) -> tuple[int, str]:
+    if any(cell.strip() for cell in row[max(index for index, name in enumerate(headings) if name) + 1 :]):
+        raise MadeError(f"line {number} has more cells than there are headings. Put quotes round a cell with a comma.")
+    if not (text := " ".join(row[column].strip() for column in columns if column < len(row)).strip()):
+        raise MadeError(f"line {number} has nothing under `{headings[columns[0]]}`. Fill in its cells, or remove it.")
+    if len(columns) > 1 and len(row) < len(headings) and columns != list(range(len(headings))):
+        raise MadeError(f"line {number} has fewer cells than there are headings. Fill in its cells, or remove it.")
+    return number, text
+
+
+def _is_system(line: str) -> bool:
+    with contextlib.suppress(MadeError):
+        return bool([parse_system(part) for part in _split(line.partition("#")[0].strip(" \t,;\"'"))])
+    return False
 
 
 def paper_metals() -> list[str]:

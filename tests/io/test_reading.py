@@ -19,7 +19,7 @@ from pymatgen.entries.computed_entries import ComputedStructureEntry
 from made import MadeError
 from made.crystals.crystal import Crystal
 from made.io import library, reading
-from made.io.reading import read_structures
+from made.io.reading import read_all
 
 ORIGINAL = Crystal.of(rattled(l12(), 0.2, 0.1))
 POSCAR = "title\n1.0\n3 0 0\n0 3 0\n0 0 3\n{species}\n1 1\nDirect\n0 0 0\n0.5 0.5 0.5\n"
@@ -55,7 +55,7 @@ def assert_is_original(crystal):
 def read(tmp_path):
     def read(content, name="file"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_structures(tmp_path / name)
+        return read_all(tmp_path / name)
 
     return read
 
@@ -188,7 +188,7 @@ def test_files_past_the_size_limit_are_refused(read, tmp_path, monkeypatch):
     (tmp_path / "huge").touch()
     os.truncate(tmp_path / "huge", reading.MAX_FILE_BYTES + 1)
     with pytest.raises(MadeError, match="over the limit of 1 GB"):
-        read_structures(tmp_path / "huge")
+        read_all(tmp_path / "huge")
     monkeypatch.setattr(reading, "MAX_FILE_BYTES", 10_000)
     with pytest.raises(MadeError, match="over the limit"):
         read(gzip.compress(b"0" * 20_000))
@@ -201,7 +201,7 @@ def test_the_index_is_reused_until_the_file_changes(tmp_path, monkeypatch):
     assert [listing.crystal.formula for listing in first] == ["AlNi", "AlNi3"]
     library._opened.cache_clear()
     with monkeypatch.context() as patch:
-        patch.delattr(reading, "read_structures")
+        patch.delattr(reading, "read_all")
         assert library.open_library(path).within(["Al", "Ni"]) == first
     ase.io.write(path, b1(), append=True)
     assert len(library.open_library(path).within(["Al", "Ni"])) == 3

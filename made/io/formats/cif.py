@@ -1,0 +1,126 @@
+"""CIF files. gemmi parses them, and the cell is then checked against whatever else the file states."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import gemmi
+import numpy as np
+from pymatgen.core import Element, Lattice
+
+from made.crystals import Crystal, InvalidStructure, cell_from_parameters, check_cell, check_occupancy, check_size
+from made.errors import MadeError
+from made.io.formats import cif_checks
+from made.io.formats.cif_checks import Tags
+from made.io.formats.cif_elements import site_elements
+from made.io.formats.items import Item, number
+
+CELL_TAGS = [f"_cell_length_{axis}" for axis in "abc"] + [f"_cell_angle_{name}" for name in ("alpha", "beta", "gamma")]
+_WANTED = re.compile(r"(?i)(?<!\S)_(cell|symmetry|space_group|chemical_formula.sum|atom_site[._](?!aniso))")
+_ENTRY_START = re.compile(r"(?im)^[ \t]*(?:loop_(?:\s+_\S+|\s*#.*)*|_\S+)")
+
+
+def is_cif(text: str) -> bool:
+    return bool(re.search(r"(?im)^\s*data_", text[:200_000]) and re.search(r"(?i)_cell[._]length_a", text))
+
+
+def items(text: str) -> Iterator[Item]:
+    text = re.sub(r"(?ms)^;(.*?)^;", _as_quoted_value, text)
+    blocks = [block for block in re.split(r"(?im)^[ \t]*data_", text)[1:] if re.search("(?i)_cell[._]length_a", block)]
+    if not blocks:
+        raise MadeError("it has no data_ block with a cell")
+    for block in blocks:
+        yield Item(block.partition("\n")[0].strip() if len(blocks) > 1 else "", partial(_crystal, block))
+
+
+def table_items(text: str, delimiter: str) -> Iterator[Item]:
+    """One CIF a row, as MP-20 and its relatives are published."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    rows = csv.reader(io.StringIO(text), delimiter=delimiter)
+    columns = [heading.strip().lower() for heading in next(rows)]
+    for row in filter(any, rows):
+        fields = dict(zip(columns, row, strict=False))
+        name = fields.get("material_id") or fields.get("id", "")
+        yield Item(name, partial(_table_cell, fields.get("cif", "")), fields.get("split", ""))
+
+
+def _table_cell(text: str) -> Crystal:
+    return next(items(text)).parse()
+
+
+def _as_quoted_value(field: re.Match[str]) -> str:
+    """A text field may hold anything, even lines that look like tags. Only a short one can be a symbol or a formula."""
+    words = " ".join(field[1].split())
+    return f'"{words}"' if len(words) < 200 and '"' not in words else "?"
+
+
+def _tags(block: str) -> Tags:
+    """gemmi is given only the entries that describe the crystal, so a slip in an author's name does not matter."""
+    starts = [found.start() for found in _ENTRY_START.finditer(block)]
+    entries = (block[start:end] for start, end in itertools.pairwise([*starts, len(block)]))
+    wanted = "".join(filter(_WANTED.search, entries)).encode("ascii", errors="replace").decode()
+    try:
+        parsed = gemmi.cif.read_string(f"data_block\n{wanted}", check_level=0).sole_block()
+    except (ValueError, RuntimeError) as error:
+        line, _, problem = re.sub(r"^string:(\d+)\S* ", r"\1 ", str(error)).partition(" ")
+        near = wanted.split("\n")[max(int(line) - 2, 0)].strip()[:60] if line.isdigit() else ""
+        raise InvalidStructure(
+            f"it breaks the CIF syntax at {near!r} ({problem.lower()}); correct that entry"
+        ) from None
+    tags: Tags = {}
+    for item in parsed:
+        loop: Any = item.loop
+        pair: Any = item.pair
+        names, values = (loop.tags, loop.values) if loop else (pair[:1], pair[1:])
+        for column, name in enumerate(names):
+            texts = [gemmi.cif.as_string(value).strip() for value in values[column :: len(names)]]
+            if "fract" in name.lower():  # older ICSD files write a coordinate of 0 as a full stop
+                texts = [
+                    "0" if value == "." else text
+                    for value, text in zip(values[column :: len(names)], texts, strict=True)
+                ]
+            if any(texts) and tags.setdefault(name.lower().replace(".", "_"), texts) != texts:
+                raise InvalidStructure(f"it gives {name} twice, with different values; keep one")
+    return tags
+
+
+def _crystal(block: str) -> Crystal:
+    tags = _tags(block)
+    if any("modulation" in tag or "_ssg_" in tag for tag in tags):
+        raise InvalidStructure("it is a modulated structure, which has no unit cell; give an approximant")
+    if missing := [tag for tag in CELL_TAGS[:3] if tag not in tags]:
+        raise InvalidStructure(f"it has no {missing[0]}")
+    parameters = [number(tags.get(tag, ["90"])[0], tag) for tag in CELL_TAGS]
+    check_cell(cell_from_parameters(parameters))
+    fractions = _fractions(tags, cell_from_parameters(parameters))
+
+    occupancies = np.array([number(text or "1", "an occupancy") for text in tags.get("_atom_site_occupancy", ["1"])])
+    is_atom = (occupancies != 0) & (np.array(tags.get("_atom_site_calc_flag", [""])) != "dum")
+    rows = np.flatnonzero(np.broadcast_to(is_atom, len(fractions)))
+    check_size(len(rows))
+    names = tags.get("_atom_site_type_symbol") or tags.get("_atom_site_label") or [""] * len(fractions)
+    for row in rows:
+        check_occupancy({names[row]: np.broadcast_to(occupancies, len(fractions))[row]})
+    numbers = site_elements(tags, rows)
+    # Sorted and oriented as pymatgen would, so that a file keeps the hash that records know it by.
+    order = sorted(range(len(rows)), key=lambda site: Element.from_Z(numbers[site]))
+    sites = Crystal(numbers[order], Lattice.from_parameters(*parameters).matrix, fractions[rows][order])
+    return cif_checks.checked_cell(sites, tags, rows[order])
+
+
+def _fractions(tags: Tags, cell: np.ndarray) -> np.ndarray:
+    """Cartesian coordinates are taken in CIF's usual frame, with a along x and b in the xy plane."""
+    kind = "cartn" if "_atom_site_fract_x" not in tags else "fract"
+    names = [f"_atom_site_{kind}_{axis}" for axis in "xyz"]
+    if not all(name in tags for name in names):
+        raise InvalidStructure("it lists no atoms with all three coordinates")
+    values = np.array([[number(text, name) for text in tags[name]] for name in names]).T
+    if kind == "cartn":
+        return values @ np.linalg.inv(cell)
+    for third in (1 / 3, 2 / 3):
+        values[abs(values / third - 1) <= 1e-4] = third
+    return values

@@ -1,0 +1,173 @@
+"""The unit cell that agrees with all that a CIF states: its operations, symbols, formula, Z and multiplicities."""
+
+import contextlib
+import re
+from typing import Any
+
+import numpy as np
+from pymatgen.core import Composition
+
+from made.crystals import MIN_DISTANCE, Crystal, InvalidStructure, is_distance_valid, symmetry
+from made.io.formats import space_groups
+from made.io.formats.unit_cell import Symmetry, UnitCell, are_the_same, expand
+
+Tags = dict[str, list[str]]
+"""Each tag's values, with the tag in lower case and '.' as '_'. An unknown value is empty."""
+
+OPERATIONS = (
+    "_space_group_symop_operation_xyz",
+    "_symmetry_equiv_pos_as_xyz",
+    "_symmetry_equiv_pos_as_xyz_",
+    "_space_group_symop_magn_operation_xyz",
+)
+SYMBOLS = (
+    "_space_group_name_h-m_alt",
+    "_symmetry_space_group_name_h-m",
+    "_space_group_name_h-m_full",
+    "_space_group_name_h-m",
+)
+HALL_SYMBOLS = ("_space_group_name_hall", "_symmetry_space_group_name_hall")
+NUMBERS = ("_space_group_it_number", "_symmetry_int_tables_number")
+MULTIPLICITIES = ("_atom_site_symmetry_multiplicity", "_atom_site_site_symmetry_multiplicity")
+FORMULA_TOLERANCE = 0.005  # in atomic fractions
+SYMPREC = 0.05  # Å
+
+
+def checked_cell(sites: Crystal, tags: Tags, rows: np.ndarray) -> Crystal:
+    """`rows` gives each site's place in the file's list. A contradiction is refused by name."""
+    named = _named_symmetries(tags)
+    if listed := _first(tags, OPERATIONS):
+        operations = Symmetry.of("its symmetry operations", listed)
+        operations = operations.times(Symmetry.of("", tags.get("_space_group_symop_magn_centering_xyz", ["x,y,z"])))
+        cell = expand(sites, operations)
+        _check_operations(cell.crystal, operations, named, tags)
+        return _checked(cell, operations, tags, rows)
+
+    symbol = "".join(_first(tags, (*SYMBOLS, *HALL_SYMBOLS, *NUMBERS, "_space_group_magn_name_bns"))[:1])
+    if not named and symbol.replace(" ", "") not in {"", "P1"}:
+        raise InvalidStructure(f"the space group {symbol!r} is not known; list its operations")
+    crystals = []
+    refusals = []
+    for choice in named or [Symmetry.of("P1", ["x,y,z"])]:
+        try:
+            crystals.append(_checked(expand(sites, choice), choice, tags, rows))
+        except InvalidStructure as refusal:
+            refusals.append((not choice.fits(sites.cell), str(refusal)))
+    if not crystals:
+        raise InvalidStructure(min(refusals)[1])
+    if not all(are_the_same(crystals[0], other) for other in crystals[1:]):
+        choices = " or ".join(choice.name.removeprefix("the space group ") for choice in named)
+        raise InvalidStructure(
+            f"its symbol could mean {choices}, which differ; write one of these, or list the operations"
+        )
+    return crystals[0]
+
+
+def stated_formula(tags: Tags) -> dict[str, float]:
+    """Empty where there is none: '?' and other non-formulas state nothing."""
+    with contextlib.suppress(Exception):
+        return Composition(re.sub(r"\b[DT](?![a-z])", "H", tags["_chemical_formula_sum"][0])).get_el_amt_dict()
+    return {}
+
+
+def _first(tags: Tags, names: tuple[str, ...]) -> list[str]:
+    return next((tags[name] for name in names if name in tags), [])
+
+
+def _stated_groups(tags: Tags) -> list[Any]:
+    """The settings that the Hermann-Mauguin symbol may mean, or else the number."""
+    symbol = "".join(_first(tags, SYMBOLS)[:1])
+    number = "".join(_first(tags, NUMBERS)[:1])
+    groups = space_groups.by_symbol(symbol)
+    if groups and number.isdigit() and groups[0].number != int(number):
+        raise InvalidStructure(
+            f"its space group is {symbol}, number {groups[0].number}, but it gives the number {number}"
+        )
+    groups = groups or (space_groups.by_number(int(number)) if number.isdigit() and not symbol else [])
+    choice = "".join(tags.get("_space_group_it_coordinate_system_code", [""]))[:1].upper()
+    return [group for group in groups if group.ext == choice] or groups
+
+
+def _named_symmetries(tags: Tags) -> list[Symmetry]:
+    """A Hall symbol leaves nothing open, so it comes first."""
+    named = list(map(space_groups.symmetry_of, _stated_groups(tags)))
+    symbol = _first(tags, HALL_SYMBOLS)
+    if not symbol or not (hall := space_groups.by_hall(symbol[0])):
+        return named
+    if named and all(len(each.matrices) != len(hall.matrices) for each in named):
+        raise InvalidStructure(f"{hall.name} contradicts {named[0].name}; correct one of them")
+    return [hall]
+
+
+def _check_operations(crystal: Crystal, listed: Symmetry, named: list[Symmetry], tags: Tags) -> None:
+    """Operations may be in another setting than the symbol's, and may be fewer if the missing atoms are listed."""
+    if named and not any(_are_alike(listed, each) for each in named):
+        numbers = {group.number for group in _stated_groups(tags)}
+        fitting = (each for each in named if each.fits(crystal.cell))
+        adds_nothing = len(listed.matrices) <= len(named[0].matrices) and any(_keeps(each, crystal) for each in fitting)
+        if not adds_nothing and symmetry.space_group(crystal, SYMPREC) not in numbers:
+            raise InvalidStructure(
+                f"it lists {len(listed.matrices)} symmetry operation(s), which contradict {named[0].name} with "
+                f"{len(named[0].matrices)}; correct the list or the symbol"
+            )
+    elif not listed.is_group:
+        raise InvalidStructure("its symmetry operations are not a whole group; add the missing ones")
+
+
+def _keeps(operations: Symmetry, crystal: Crystal) -> bool:
+    with contextlib.suppress(InvalidStructure):
+        return len(expand(crystal, operations).crystal) == len(crystal)
+    return False
+
+
+def _are_alike(first: Symmetry, second: Symmetry) -> bool:
+    """Whether they have as many operations of each kind, as one group has in any setting with a cell of that size."""
+
+    def kinds(each: Symmetry) -> list[tuple[int, int]]:
+        rotations = each.matrices[:, :3, :3]
+        return sorted(zip(np.linalg.det(rotations).round(), rotations.trace(axis1=1, axis2=2).round(), strict=True))
+
+    return kinds(first) == kinds(second)
+
+
+def _checked(cell: UnitCell, operations: Symmetry, tags: Tags, rows: np.ndarray) -> Crystal:
+    _check_formula(cell.crystal, tags)
+    if (stated := np.array(_first(tags, MULTIPLICITIES))).size and all(
+        re.fullmatch(r"\d+\.?0*", each) for each in stated
+    ):
+        counts = stated[rows].astype(float)
+        # Some programs write 1 throughout, and SHELX writes the order of the site's symmetry.
+        meanings = (cell.multiplicities, 1, len(operations.matrices) / cell.multiplicities)
+        if len(operations.matrices) > 1 and not any((counts == meaning).all() for meaning in meanings):
+            site = (counts != cell.multiplicities).argmax()
+            raise InvalidStructure(
+                f"site {rows[site] + 1} has the stated multiplicity {counts[site]:g}, but {cell.multiplicities[site]} "
+                f"under {operations.name}; correct its coordinates or the space group"
+            )
+    if len(operations.matrices) > 1 and not is_distance_valid(cell.crystal):
+        raise InvalidStructure(
+            f"under {operations.name}, two atoms are less than {MIN_DISTANCE} Å apart; "
+            "correct the coordinates, or keep one position of each split site"
+        )
+    return cell.crystal
+
+
+def _check_formula(crystal: Crystal, tags: Tags) -> None:
+    if not (formula := Composition(stated_formula(tags))):
+        return
+    stated = tags["_chemical_formula_sum"][0]
+    made_of = Composition(crystal.amounts).fractional_composition
+    if not formula.fractional_composition.almost_equals(made_of, 0, FORMULA_TOLERANCE):
+        raise InvalidStructure(
+            f"its stated formula is {stated} but its sites make {crystal.formula}; "
+            "add the missing sites, or correct _chemical_formula_sum"
+        )
+    units = tags.get("_cell_formula_units_z", [""])[0]
+    if re.fullmatch(r"[1-9]\d*\.?0*", units):
+        # pymatgen and others state the whole cell's formula, while Z counts reduced formula units.
+        sizes = [float(units) * each.num_atoms for each in (formula, formula.reduced_composition)]
+        if not np.isclose(len(crystal), sizes, rtol=0.01).any():
+            raise InvalidStructure(
+                f"it states Z = {units} units of {stated} but its sites make {crystal.formula}; "
+                "correct the space group or _cell_formula_units_Z"
+            )

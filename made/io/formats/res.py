@@ -1,0 +1,63 @@
+"""SHELX .res files, as AIRSS and other structure searches write them, alone or joined together."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from made.crystals import Crystal, InvalidStructure, cell_from_parameters, check_occupancy
+from made.io.formats.items import Item, element_number, number
+from made.io.formats.unit_cell import Symmetry, expand
+
+A_FACE = "x,y+1/2,z+1/2"
+B_FACE = "x+1/2,y,z+1/2"
+C_FACE = "x+1/2,y+1/2,z"
+CENTRINGS = {  # by the size of LATT
+    1: [],
+    2: ["x+1/2,y+1/2,z+1/2"],
+    3: ["x+2/3,y+1/3,z+1/3", "x+1/3,y+2/3,z+2/3"],
+    4: [A_FACE, B_FACE, C_FACE],
+    5: [A_FACE],
+    6: [B_FACE],
+    7: [C_FACE],
+}
+FIXED = 10  # SHELX adds this to a value that is not refined
+_ATOM = re.compile(r"(?m)^(?![A-Z]{4}\b)[A-Za-z]\S*[ \t]+(\d+)((?:[ \t]+[-+.\d][-+.\deE]*){3,4})")
+
+
+def items(text: str) -> Iterator[Item]:
+    blocks = [block for block in re.split(r"(?m)^(?=TITL)", text) if re.search(r"(?m)^CELL\s", block)]
+    for block in blocks:
+        yield Item(block.split()[1] if len(blocks) > 1 else "", partial(_crystal, block))
+
+
+def _crystal(block: str) -> Crystal:
+    block = re.split(r"(?m)^(?:END|HKLF)\b", re.sub(r"(?m)^(REM|TITL).*", "", block))[0]
+
+    def instructions(name: str) -> list[str]:
+        return re.findall(rf"(?m)^{name}[ \t]+(.*)", block)
+
+    lattice = int(number("".join(instructions("LATT")[:1]) or "1", "LATT"))
+    if abs(lattice) not in CENTRINGS or not instructions("LATT"):
+        raise InvalidStructure("it needs a LATT line; write LATT -1 if every atom of the cell is listed")
+    symmetry = Symmetry.of("its LATT and SYMM lines", ["x,y,z", *instructions("SYMM")])
+    symmetry = symmetry.times(Symmetry.of("", ["x,y,z", *CENTRINGS[abs(lattice)]]))
+    symmetry = symmetry.times(Symmetry.of("", ["x,y,z", "-x,-y,-z"] if lattice > 0 else ["x,y,z"]))
+
+    species = [word for line in instructions("SFAC") for word in line.split() if word[0].isalpha()]
+    atoms = [
+        (int(kind), [number(word, "a coordinate") for word in rest.split()]) for kind, rest in _ATOM.findall(block)
+    ]
+    if not atoms or not all(1 <= kind <= len(species) for kind, _ in atoms):
+        raise InvalidStructure("it must list atoms, each with the number of its element in SFAC")
+    cell = cell_from_parameters([number(word, "CELL") for word in instructions("CELL")[0].split()[1:7]])
+    numbers = np.array([element_number(species[kind - 1]) for kind, _ in atoms])
+    crystal, multiplicities = expand(Crystal(numbers, cell, np.array([values[:3] for _, values in atoms])), symmetry)
+    for (kind, values), multiplicity in zip(atoms, multiplicities, strict=True):
+        share = values[3] if len(values) > 3 else 1.0
+        if FIXED <= share < 2 * FIXED:
+            share -= FIXED
+        # SHELX counts an atom on a special position as a fraction of a general one.
+        check_occupancy({species[kind - 1]: 1.0 if share == 1 else share * len(symmetry.matrices) / multiplicity})
+    return crystal
