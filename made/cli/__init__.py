@@ -63,8 +63,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # a pager was closed
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (MadeError, OSError) as error:
+    except MadeError as error:
         print(f"made: {error}", file=sys.stderr)
+        return EXIT_BAD_INPUT
+    except OSError as error:
+        what = f"Cannot use {error.filename}" if error.filename else "The system refused"
+        print(
+            f"made: {what}: {error.strerror or error}. Check the path, its permissions and the disk.", file=sys.stderr
+        )
         return EXIT_BAD_INPUT
     except KeyboardInterrupt:
         print("\nmade: Stopped. The same command goes on from here.", file=sys.stderr)
@@ -86,6 +92,9 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     status = command("status", "Show how far a run has come, and what has failed.")
     status.add_argument("folder", metavar="DIR", help="the `out` folder of a run")
+    status.add_argument(
+        "--check", action="store_true", help="exit with 3 if an episode is unfinished (and 1 if one failed)"
+    )
 
     report = command("report", "Write a page that compares the policies of one or more runs, and its tables.")
     report.add_argument("folders", nargs="+", metavar="DIR", help="the `out` folder of a run")

@@ -65,7 +65,7 @@ def _read(files: Sequence[str]) -> reading.ReadResult:
         raise MadeError("Give at least one structure file or folder.")
     everything = reading.ReadResult()
     for file in files:
-        found = reading.read_structures(file)
+        found = reading.read_all(file)
         reading.report(file, found.problems, found.notes)
         folder = Path(file) if Path(file).is_dir() else Path(file).parent
         everything.labels += [str(folder / label) for label in found.labels]

@@ -10,6 +10,7 @@ from made.runner import plan
 
 STATES = ("finished", "begun", "waiting", "failed")
 FAILURES_SHOWN = 50
+EXIT_UNFINISHED = 3
 
 
 def main(arguments: Namespace) -> int:
@@ -33,4 +34,5 @@ def main(arguments: Namespace) -> int:
     more = [f"... and {len(failures) - FAILURES_SHOWN} more."] if len(failures) > FAILURES_SHOWN else []
     activity = "A run is writing here now." if is_locked(out) else "No run is writing here."
     print(as_text(table, *failures[:FAILURES_SHOWN], *more, activity), end="")
-    return int(bool(failures))
+    is_unfinished = any(each.state != "finished" for episodes in by_policy.values() for each in episodes)
+    return EXIT_UNFINISHED if arguments.check and is_unfinished and not failures else int(bool(failures))

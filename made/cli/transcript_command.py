@@ -16,10 +16,12 @@ def main(arguments: Namespace) -> int:
     place = existing_path(arguments.folder, "results folder")
     wanted = {key: value for key in ("policy", "system", "episode") if (value := getattr(arguments, key)) is not None}
     is_empty = True
-    for path in records.record_paths(place) if place.is_dir() else [place]:
+    paths = [path for folder in records.run_folders(place) for path in records.record_paths(folder)]
+    for path in paths if place.is_dir() else [place]:
         header = records.peek(path)[0]
         if all(getattr(header, key) == value for key, value in wanted.items()):
-            for text in _texts(records.read(path, with_texts=True), arguments.query, arguments.prompts):
+            variant = f" ({path.parents[3].name})" if place.is_dir() and path.parents[3] != place else ""
+            for text in _texts(records.read(path, with_texts=True), arguments.query, arguments.prompts, variant):
                 print(_CONTROL_CHARACTERS.sub("�", text), end="\n\n")
                 is_empty = False
     if is_empty:
@@ -27,10 +29,10 @@ def main(arguments: Namespace) -> int:
     return 0
 
 
-def _texts(record: records.Record, only_step: int | None, with_prompts: bool) -> Iterator[str]:
+def _texts(record: records.Record, only_step: int | None, with_prompts: bool, variant: str) -> Iterator[str]:
     header = record.header
     for step in sorted({exchange.step for exchange in record.exchanges if only_step in {None, exchange.step}}):
-        yield f"=== {header.policy} on {header.system}, episode {header.episode}, query {step}"
+        yield f"=== {header.policy} on {header.system}, episode {header.episode}, query {step}{variant}"
         yield from (_exchange_text(each, with_prompts) for each in record.exchanges if each.step == step)
         if step > len(record.queries):
             yield "Not finished."

@@ -15,6 +15,7 @@ from made.envs.rules import Rules
 from made.envs.state import Query
 from made.errors import MadeError, unknown_name
 from made.known import sources
+from made.known.binding import warn_of_unbound_elements
 from made.oracles import DEFAULT_ORACLE, Evaluation, evaluate_all
 
 DEFAULT_SYSTEM = "Mg-Sn-Sr"
@@ -94,6 +95,8 @@ class DiscoveryEnv(EpisodeEnv):
             sources.find(known, elements).listings,
             lambda crystals: evaluate_all(self._oracle, crystals, f"Relaxing the known {system_name(elements)} phases"),
         )
+        self._evaluator.sound = self._known.smallest
+        warn_of_unbound_elements(self._oracle, self._known)
         self._encoding = Encoding(elements, self._rules)
         self.action_space = self._encoding.action_space
         self.observation_space = self._encoding.observation_space

@@ -17,6 +17,7 @@ from made.crystals import Crystal
 from made.envs.objectives import Objective
 from made.errors import MadeError, describe
 from made.oracles import Evaluation, Oracle, Status, properties
+from made.oracles.outages import require_working
 
 UNLIMITED = WorkerLimits(timeout_seconds=sys.float_info.max)  # the oracle and the sweep have limits of their own
 
@@ -28,6 +29,7 @@ class RoundEvaluator:
     """
 
     def __init__(self, oracle: Oracle, objectives: Mapping[str, Objective], workers: int = 1) -> None:
+        self.sound: Crystal | None = None  # a known crystal, by which an outage is told from a structure's own error
         self.oracle = oracle
         self._functions = {name: _function(name, each) for name, each in objectives.items()}
         self._built_in = {name: each for name, each in objectives.items() if each.function is None}
@@ -45,7 +47,7 @@ class RoundEvaluator:
         if len(crystals) > 1 and self.oracle.batch_size > 1:
             results = self.oracle.evaluate_many(crystals)
         elif len(crystals) > 1 and self._workers > 1:
-            evaluate = partial(_evaluate_in_helper, self.oracle, self.oracle.identity, self._built_in)
+            evaluate = partial(_evaluate_in_helper, self.oracle, self.oracle.identity, self._built_in, self.sound)
             results = (self._pool or self._start_pool()).map(evaluate, crystals, tries=2)
         return map(self._with_properties, results)
 
@@ -53,6 +55,10 @@ class RoundEvaluator:
         if self._pool:
             self._pool = None
             self._close_pool()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts workers of its own."""
+        return vars(self) | {"_pool": None, "_close_pool": None}
 
     def _start_pool(self) -> WorkerPool:
         if multiprocessing.current_process().daemon:
@@ -63,6 +69,8 @@ class RoundEvaluator:
         return self._pool
 
     def _with_properties(self, result: Evaluation) -> Evaluation:
+        if result.status == Status.ERROR:
+            require_working(self.oracle, self.sound)
         if not self._functions or result.status != Status.OK:
             return result
         started = time.perf_counter()
@@ -73,7 +81,9 @@ class RoundEvaluator:
     def _measure(self, name: str, result: Evaluation) -> float | None:
         """A function that raises ends the episode: a fault in it must not pass for a policy that finds nothing."""
         if (function := self._functions[name]) is None:
-            return properties.BUILT_IN[name](self.oracle, result)
+            if (value := properties.BUILT_IN[name](self.oracle, result)) is None:
+                require_working(self.oracle, self.sound)
+            return value
         try:
             value = function(result.structure)
             return float(value) if value is not None and math.isfinite(value) else None
@@ -85,13 +95,15 @@ class RoundEvaluator:
 
 
 def _evaluate_in_helper(
-    oracle: Oracle, identity: Any, built_in: Mapping[str, Objective], crystal: Crystal
+    oracle: Oracle, identity: Any, built_in: Mapping[str, Objective], sound: Crystal | None, crystal: Crystal
 ) -> Evaluation:
     """The oracle is loaded again here, from files that may have changed since."""
     if changes := list(differences(identity or {}, oracle.identity or {})):
         raise MadeError(f"The oracle was edited while in use ({changes[0]}). Restore it, and run again.")
     with threadpool_limits(1):
-        return RoundEvaluator(oracle, built_in).evaluate(crystal)
+        evaluator = RoundEvaluator(oracle, built_in)
+        evaluator.sound = sound
+        return evaluator.evaluate(crystal)
 
 
 def _function(name: str, objective: Objective) -> Any:

@@ -59,6 +59,11 @@ class KnownSet:
         evaluated = (crystal for entry in self.entries for crystal in (entry.crystal, entry.given))
         return tuple(dict.fromkeys([*evaluated, *(entry.given for entry in self.failed)]))
 
+    @property
+    def smallest(self) -> Crystal:
+        """The entry that is quickest to evaluate again."""
+        return min((entry.crystal for entry in self.entries), key=len)
+
     def to_json(self) -> dict[str, Any]:
         def plain(entry: object) -> dict[str, Any]:
             return {key: item.to_json() if isinstance(item, Crystal) else item for key, item in vars(entry).items()}

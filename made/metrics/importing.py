@@ -13,11 +13,12 @@ from made.crystals import Crystal, System, parse_system, system_name
 from made.crystals.matching import identity
 from made.envs import Episode, Query, Rules
 from made.errors import MadeError, describe
-from made.io.formats import structure_dict
+from made.io.formats.json_files import structure_dict
 from made.known import KnownEntry, KnownSet
 from made.metrics.scored import ScoredEpisode
 from made.oracles import Evaluation, Status
 
+MAX_FILE_BYTES = 2**30
 SAME_ENERGY = 1e-6  # eV/atom
 RUN_NAME = re.compile(r"(?P<agent>.+?)_[^_]+_\d+systems_(?P<budget>\d+)queries")
 
@@ -123,7 +124,8 @@ def _longest(paths: list[Path]) -> int:
 def _json(path: Path, optional: bool = False) -> dict[str, Any]:
     if optional and not path.exists():
         return {}
+    text = read_text(path, MAX_FILE_BYTES)
     try:
-        return dict(json.loads(read_text(path)))
+        return dict(json.loads(text))
     except (ValueError, TypeError) as error:
         raise MadeError(f"{path.name} is not whole JSON ({describe(error)})") from None

@@ -4,12 +4,13 @@ import contextlib
 import json
 import random
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from made._utils import atomic_write, cache_folder, digest, progress
 from made.crystals import Crystal
 from made.errors import MadeError
-from made.oracles import meter
+from made.oracles import meter, outages
 from made.oracles.evaluation import Evaluation, Status
 from made.oracles.oracle import Oracle
 from made.oracles.relax.batches import chunks
@@ -24,6 +25,7 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
         for chunk in chunks(distinct, oracle.batch_size):
             answers |= _through_cache(oracle, chunk)
             update(len(answers))
+    outages.retry_errors(oracle, answers, partial(outages.evaluate_checked, oracle))
     return [answers[crystal] for crystal in crystals]
 
 

@@ -67,6 +67,11 @@ class Oracle:
         """The same loaded model, moving atoms alone."""
         return Oracle(self.name, self.settings.model_copy(update={"relax_cell": False}), self._potential)
 
+    @functools.cached_property
+    def without_relaxing(self) -> "Oracle":
+        """The same loaded model, giving the energy of a structure as it is."""
+        return Oracle(self.name, self.settings.model_copy(update={"max_steps": 0}), self._potential)
+
     def calculator(self) -> Any:
         """The same potential as an ASE calculator."""
         return self._potential.calculator()

@@ -41,6 +41,9 @@ class Component(Settings):
     def require(self, system: System) -> None:
         """Raise MadeError, before a sweep starts, if this cannot work on `system`."""
 
+    def require_size(self, system: System, max_atoms: int) -> None:
+        """Raise MadeError, before a sweep starts, if cells of this size are past one of its limits."""
+
     def require_access(self) -> None:
         """Raise MadeError if a credential is missing. It is asked only when there is an episode left to play."""
 
@@ -50,9 +53,24 @@ class Component(Settings):
 
     def remembered(self, state: State, start: Callable[[], T], name: str = "") -> T:
         """This component's working data for the episode, made by `start` on first use."""
-        if (id(self), name) not in state.memory:
-            state.memory[id(self), name] = (self, start())  # holding it keeps its id from being reused
-        return state.memory[id(self), name][1]
+        key = _MemoryKey(self, name)
+        if key not in state.memory:
+            state.memory[key] = start()
+        return state.memory[key]
+
+
+class _MemoryKey:
+    """Equal components have separate memories. Unlike a bare `id`, this still holds after pickling."""
+
+    def __init__(self, component: Component, name: str) -> None:
+        self.component = component
+        self.name = name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _MemoryKey) and self.component is other.component and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash((id(self.component), self.name))
 
 
 def parts(component: object) -> Iterator[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveInt
 from pymatgen.core import Structure
 
-from made.crystals import Crystal, Formula, FormulaSpace, InvalidStructure, formula_space
+from made.crystals import Crystal, Formula, FormulaSpace, InvalidStructure, System, check_formula_count, formula_space
 from made.envs import State
 from made.errors import MadeError
 from made.policies.component import AGenerator, APlanner, ASelector, Component, Filters
@@ -25,6 +25,9 @@ class Pipeline(Component):
     filters: Filters = ()
     selector: ASelector = "random"
     candidates_per_formula: PositiveInt = 32
+
+    def require_size(self, system: System, max_atoms: int) -> None:
+        check_formula_count(system, max_atoms)
 
     def propose(self, state: State) -> Structure:
         space = narrow_space(self.generator, state, formula_space(state.elements, state.max_atoms))

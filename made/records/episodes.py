@@ -1,5 +1,6 @@
 """The record of an episode: one JSON object a line, only ever appended to. docs/records.md gives the format."""
 
+import contextlib
 import functools
 import json
 import os
@@ -9,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from made._utils import atomic_write, digest
+from made._utils import atomic_write, digest, notice_once
 from made.crystals import parse_system
 from made.envs import Query, Rules
 from made.errors import MadeError, describe
@@ -19,7 +20,7 @@ from made.llm import Exchange
 FORMAT = "made-episode"
 VERSION = 2
 ADDED_IN_VERSION_2 = {"batch": 1, "objectives": {}}  # to `settings`, with the values that version 1 implies
-EXCHANGE_LINE = b'{"exchange"'
+KINDS = ("query", "exchange", "measures", "failure")  # of the lines after the first two
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,15 @@ def record_path(out: Path, policy: str, system: str, episode: int) -> Path:
 
 
 def record_paths(out: Path) -> list[Path]:
-    return sorted(out.glob("episodes/*/*/[0-9]*.jsonl"))
+    """One file for each episode. A copy, of a file or of a whole folder, is named once and left out."""
+    found: dict[Path, list[Path]] = {}
+    for path in sorted(out.glob("episodes/*/*/[0-9]*.jsonl")):
+        found.setdefault(out / _own_place(path, path.stat().st_ino), []).append(path)
+    kept = {place: place if place in paths else paths[0] for place, paths in found.items()}
+    for place, paths in found.items():
+        for copy in set(paths) - {kept[place]}:
+            notice_once(f"{copy} holds the same episode as {kept[place]}, and is left out.")
+    return sorted(kept.values())
 
 
 def run_folders(out: Path) -> list[Path]:
@@ -86,7 +95,7 @@ def run_folders(out: Path) -> list[Path]:
 def create(path: Path, header: Header, known: KnownSet) -> None:
     """It replaces a record that has no query yet, and keeps that one's exchanges, as they were paid for."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    paid = [line + b"\n" for line in _whole_lines(path) if line.startswith(EXCHANGE_LINE)] if path.exists() else []
+    paid = [line + b"\n" for _, line in _numbered_lines(path) if line_kind(line) == "exchange"] if path.exists() else []
     with atomic_write(path) as file:
         file.writelines(
             [_line({"format": FORMAT, "version": VERSION, **asdict(header)}), _line(known.to_json()), *paid]
@@ -119,12 +128,12 @@ def append_failure(path: Path, reason: str) -> None:
 
 def read(path: Path, with_texts: bool = False) -> Record:
     """Prompts and replies, which can be most of a record, are dropped unless they are asked for."""
-    lines = _whole_lines(path)
-    header = _header(path, next(lines, b""))
-    number = 2
+    lines = _numbered_lines(path)
+    header = _header(path, next(lines, (1, b""))[1])
+    number, entry = next(lines, (2, b""))
     try:
-        record = Record(path, header, _known_set(header.system, next(lines, b"")))
-        for number, entry in enumerate(lines, start=3):  # noqa: B007 (the handler names the line)
+        record = Record(path, header, _known_set(header.system, entry))
+        for number, entry in lines:  # noqa: B007 (the handler names the line)
             data = json.loads(entry)
             record.failure = data.get("failure", "")
             if "exchange" in data:
@@ -144,14 +153,21 @@ def read(path: Path, with_texts: bool = False) -> Record:
 
 def peek(path: Path) -> tuple[Header, int]:
     """The header and the number of queries, without parsing the rest."""
-    lines = _whole_lines(path)
-    return _header(path, next(lines, b"")), sum(line.startswith(b'{"query"') for line in lines)
+    lines = [line for _, line in _numbered_lines(path)]
+    return _header(path, b"".join(lines[:1])), sum(line_kind(line) == "query" for line in lines[2:])
 
 
 def last_failure(path: Path) -> str:
     """Why the last attempt stopped, if nothing has been added since."""
-    last = next(reversed(list(_whole_lines(path))), b"")
-    return json.loads(last)["failure"] if last.startswith(b'{"failure"') else ""
+    lines = [line for _, line in _numbered_lines(path)]
+    return json.loads(lines[-1])["failure"] if lines and line_kind(lines[-1]) == "failure" else ""
+
+
+def line_kind(line: bytes) -> str:
+    """One of KINDS, or empty. Our own lines start with it, but another JSON writer may have sorted the keys."""
+    if (start := re.match(rb'\{\s*"(\w+)"', line)) and start[1].decode() in KINDS:
+        return start[1].decode()
+    return next((kind for kind in KINDS if kind in _parsed(line)), "")
 
 
 def as_stored(value: Any) -> Any:
@@ -166,16 +182,40 @@ def _line(data: dict[str, Any]) -> bytes:
 def _append(path: Path, data: dict[str, Any]) -> None:
     with path.open("rb+") as file:
         file.seek(-1, os.SEEK_END)
-        if file.read(1) != b"\n":  # a kill or a full disk tore the last line, which therefore never counted
+        if file.read(1) != b"\n":
             file.seek(0)
-            file.seek(file.truncate(file.read().rindex(b"\n") + 1))
+            whole, _, last = file.read().rpartition(b"\n")
+            if _parsed(last):  # an editor has dropped the last newline
+                file.write(b"\n")
+            else:  # a kill or a full disk tore the line, which therefore never counted
+                file.seek(file.truncate(len(whole) + 1))
         file.write(_line(data))
         file.flush()
         os.fsync(file.fileno())
 
 
-def _whole_lines(path: Path) -> Iterator[bytes]:
-    return iter(path.read_bytes().split(b"\n")[:-1])
+def _numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Without blank ones, and without a last one that was torn."""
+    *lines, last = path.read_bytes().split(b"\n")
+    numbered = enumerate([*lines, last] if _parsed(last) else lines, start=1)
+    return ((number, line) for number, line in numbered if line and not line.isspace())
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    """Empty unless the line is a whole JSON object."""
+    with contextlib.suppress(ValueError, TypeError):
+        return dict(json.loads(line))
+    return {}
+
+
+@functools.lru_cache(maxsize=200_000)
+def _own_place(path: Path, inode: int) -> Path:
+    """Where in its run's folder a record belongs, by its header. One that is damaged is named when it is read."""
+    with path.open("rb") as file:
+        header = _parsed(next((line for line in file if line.strip()), b""))
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        return record_path(Path(), header["policy"], header["system"], header["episode"])
+    return Path(*path.parts[-4:])
 
 
 def _header(path: Path, line: bytes) -> Header:

@@ -26,6 +26,6 @@ class SpendingReader:
                         file.seek(start)
                         lines = [line for line in file if line.endswith(b"\n")]
                     self._read_up_to[path] = start + sum(map(len, lines))
-                    paid = (line for line in lines if line.startswith(episodes.EXCHANGE_LINE))
+                    paid = (line for line in lines if episodes.line_kind(line) == "exchange")
                     self._total = self._total.plus(Exchange(**json.loads(line)["exchange"]) for line in paid)
             return self._total

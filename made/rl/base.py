@@ -10,14 +10,16 @@ import numpy as np
 from gymnasium import spaces
 
 from made import oracles
-from made.crystals import Crystal, InvalidStructure, System, parse_system, system_name
+from made.crystals import Crystal, InvalidStructure, System, check_formula_count, parse_system, system_name
 from made.crystals.matching import identity
 from made.envs import DEFAULT_SYSTEM, CoreRules, Episode, EpisodeEnv, Observation, Query, Rules, features
 from made.envs.pools import load_pool
 from made.errors import unknown_name
 from made.io import parse_systems
 from made.known import KnownSet, sources
+from made.known.binding import warn_of_unbound_elements
 from made.oracles import DEFAULT_ORACLE, evaluate_all, evaluate_cached
+from made.oracles.outages import require_working
 
 SHAPING_SCALE = 0.1  # eV/atom
 
@@ -63,6 +65,8 @@ class MaskedEnv(EpisodeEnv):
             self._oracle.require(each)
             if self.pool:
                 self.pool.require(each, self.rules.budget, self.rules.max_atoms)
+            else:
+                check_formula_count(each, self.rules.max_atoms)
         self._prepared: dict[System, PreparedSystem] = {}
 
     def action_masks(self) -> np.ndarray:
@@ -82,7 +86,12 @@ class MaskedEnv(EpisodeEnv):
         return episode, {"system": system_name(system)}
 
     def _evaluate(self, crystals: list[Crystal]) -> Iterable[oracles.Evaluation]:
-        return map(self._oracle.evaluate if self.pool else partial(evaluate_cached, self._oracle), crystals)
+        if self.pool:
+            return map(self._oracle.evaluate, crystals)
+        answers = [evaluate_cached(self._oracle, crystal) for crystal in crystals]
+        if any(answer.status == oracles.Status.ERROR for answer in answers):
+            require_working(self._oracle, self._system.known.smallest)
+        return answers
 
     def _info(self, queries: Sequence[Query]) -> dict[str, Any]:
         (query,) = queries
@@ -142,4 +151,5 @@ class MaskedEnv(EpisodeEnv):
                 self.pool.matcher(system) if self.pool else identity.matches,
                 [each for each in system_data.candidates if len(each) <= self.rules.max_atoms] if system_data else [],
             )
+            warn_of_unbound_elements(self._oracle, self._prepared[system].known)
         return self._prepared[system]

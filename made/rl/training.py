@@ -15,7 +15,17 @@ from matplotlib.figure import Figure
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
-from made._utils import array_files, as_csv, differences, locked_folder, notice, progress, without_secrets, write_files
+from made._utils import (
+    array_files,
+    as_csv,
+    differences,
+    locked_folder,
+    notice,
+    progress,
+    require_writable,
+    without_secrets,
+    write_files,
+)
 from made._utils.torch_state import TorchState, optimiser_tensors, restore_optimiser
 from made.crystals import system_name
 from made.errors import MadeError
@@ -36,6 +46,7 @@ def train(settings: AgentTraining) -> Curve:
     """Train until `steps` or `minutes` is reached, going on from whatever `settings.out` holds."""
     if settings.envs * settings.rollout_steps < settings.batch_size or settings.rollout_steps < settings.budget:
         raise MadeError("rollout_steps must be at least the budget, and envs times that at least batch_size. Raise it.")
+    require_writable(settings.out)
     envs = [gymnasium.make(settings.env_id, **settings.env_arguments).unwrapped for _ in range(settings.envs)]
     with locked_folder(settings.out), TorchState.for_precision("float32").applied():
         run = _AgentRun(settings, envs)

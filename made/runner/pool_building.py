@@ -11,9 +11,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 import made
 from made import oracles, records
-from made._utils import Settings, differences, notice, optional, without_secrets
+from made._utils import Settings, differences, notice, optional, require_writable, without_secrets
 from made._utils.workers import WorkerPool
-from made.crystals import Crystal, System, formula_space, system_name
+from made.crystals import Crystal, System, check_formula_count, formula_space, system_name
 from made.crystals.matching import identity
 from made.envs import Episode, Rules
 from made.envs.pools import file, load_pool
@@ -46,8 +46,11 @@ class PoolSettings(Settings):
 
 
 def build_pool(settings: PoolSettings) -> None:
+    require_writable(settings.out.parent)
     systems = parse_systems(settings.systems)
     generator = registry.build("generator", settings.generator)
+    for system in systems:
+        check_formula_count(system, settings.max_atoms)
     components = [part for part in parts(generator) if isinstance(part, Component)]
     missing = (
         missing_requirements(settings.oracle)

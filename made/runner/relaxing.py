@@ -5,7 +5,7 @@ from functools import partial
 
 from made._utils.workers import WorkerPool
 from made.crystals import Crystal
-from made.oracles import Evaluation, Oracle, cache
+from made.oracles import Evaluation, Oracle, cache, outages
 from made.oracles.relax.batches import chunks
 from made.runner.jobs import ModelSpecs
 from made.runner.launchers import ray_files
@@ -30,10 +30,19 @@ def relax_all(
             {each: cache.store(oracle, each, result) for each, result in zip(chunk, evaluations, strict=True)}
         )
 
-    evaluate = partial(_evaluate, files.for_workers(models) if files else models)
-    workers.map_with_progress(evaluate, chunks(todo, oracle.batch_size), description, keep)
+    def retry(errors: Sequence[Crystal], sound: Crystal) -> list[Evaluation]:
+        again = workers.map_with_progress(partial(_evaluate_checked, sent, sound), errors, description)
+        return [cache.store(oracle, crystal, answer) for crystal, answer in zip(errors, again, strict=True)]
+
+    sent = files.for_workers(models) if files else models
+    workers.map_with_progress(partial(_evaluate, sent), chunks(todo, oracle.batch_size), description, keep)
+    outages.retry_errors(oracle, answers, retry)
     return [answers[crystal] for crystal in crystals]
 
 
 def _evaluate(models: ModelSpecs, crystals: Sequence[Crystal]) -> list[Evaluation]:
     return on_this_node(models).load_oracle().evaluate_many(crystals)
+
+
+def _evaluate_checked(models: ModelSpecs, sound: Crystal, crystal: Crystal) -> Evaluation:
+    return outages.evaluate_checked(on_this_node(models).load_oracle(), [crystal], sound)[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from made import records
-from made._utils import differences
+from made._utils import differences, notice
 from made.errors import MadeError
 
 DIFFERENCES_SHOWN = 6
@@ -17,8 +17,11 @@ def recorded_queries(
 ) -> dict[Path, int]:
     """How many queries each record holds. Raises if any was made under other settings."""
     counts = {}
+    unchecked = set()
     for path in records.record_paths(out):
         header, counts[path] = records.peek(path)
+        if path != (place := records.record_path(out, header.policy, header.system, header.episode)):
+            raise MadeError(f"{path} was moved or renamed, so its episode would be run again. Put it back as {place}.")
         if not counts[path]:
             continue  # nothing was measured, so nothing can be mixed up
         before = header.settings
@@ -30,7 +33,14 @@ def recorded_queries(
             changes = list(differences(before["policy"], policies[header.policy], f"policies.{header.policy}."))
             folder = records.policy_folder(out, header.policy)
             remedy = f"Restore it, give the policy a new `name`, delete {folder}, or choose another `out`."
+        if not changes and header.policy in policies and before["policy"] != policies[header.policy]:
+            unchecked.add(header.policy)
         if changes:
             listed = "; ".join(changes[:DIFFERENCES_SHOWN])
             raise MadeError(f"{out} was run with other settings. Changed: {listed}. {remedy}")
+    for policy in sorted(unchecked):
+        notice(
+            f"The records of {policy} hide an argument as ***, so a change to it cannot be noticed. "
+            "If you changed it, choose another `out`."
+        )
     return counts

@@ -15,13 +15,14 @@ from typing import Any
 
 import made
 from made import oracles, records
-from made._utils import locked_folder, notice, optional, progress, without_secrets
+from made._utils import locked_folder, notice, optional, progress, require_writable, without_secrets
 from made._utils.workers import WorkerPool
 from made.crystals import System, system_name
 from made.crystals.matching import identity
 from made.envs.pools import load_pool
 from made.errors import MadeError
 from made.known import KnownSet, fingerprint, sources
+from made.known.binding import warn_of_unbound_elements
 from made.oracles import missing_requirements
 from made.policies.component import Component, parts
 from made.policies.llm.base import LlmComponent
@@ -56,7 +57,7 @@ class CheckedSweep:
 
 def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     """All that is missing is said at once, before anything is loaded."""
-    _check_writable(sweep.out)
+    require_writable(sweep.out)
     built = {label: _built(sweep, label) for label in sweep.policies}
     components = {label: [p for p in parts(policy) if isinstance(p, Component)] for label, policy in built.items()}
     missing = [] if sweep.pool else missing_requirements(sweep.oracle) + sources.check(sweep.known, sweep.systems)
@@ -66,6 +67,8 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     if sweep.launcher.name in {"ray", "slurm"}:
         missing += optional.missing(sweep.launcher.name, f"launcher={sweep.launcher.name}")
     optional.raise_if_any(missing)
+    for system, component in itertools.product(sweep.systems, itertools.chain(*components.values())):
+        component.require_size(system, sweep.max_atoms)
     oracle = _models(sweep).load_evaluator().oracle
     for system in sweep.systems:
         oracle.require(system)
@@ -191,6 +194,7 @@ def _known_set(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | Non
         relax_all, variant.oracle, workers=workers, description=f"Relaxing the known {name} phases", files=files
     )
     known = variant.sweep.rules.known_set(tuple(name.split("-")), variant.found[name].listings, relax)
+    warn_of_unbound_elements(variant.oracle, known)
     if known.failed:
         first = known.failed[0]
         notice(
@@ -198,12 +202,6 @@ def _known_set(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | Non
             f"such as {first.label} ({first.reason}). The records list them."
         )
     return known
-
-
-def _check_writable(out: Path) -> None:
-    nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise MadeError(f"Cannot write to out={out}: {nearest} is not a writable folder. Choose another `out`.")
 
 
 def _provenance(sweep: Sweep) -> dict[str, Any]:

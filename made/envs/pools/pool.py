@@ -69,6 +69,22 @@ class StoredOracle(Oracle):
         return _stored_oracle, (self._path, self._role)
 
 
+class StoredMatcher:
+    """Stored verdicts on results. Other pairs, as the paper's protocol asks about, are compared afresh."""
+
+    def __init__(self, pool: "ReplayPool", system: System) -> None:
+        data = pool.system_data(system)
+        self._arguments = pool, system
+        self._results = {result.key for each in data.candidates if (result := data.answers[each].crystal)}
+        self._verdicts = {(new.key, old.key): verdict for (new, old), verdict in data.verdicts.items()}
+
+    def __call__(self, new: Crystal, old: Crystal) -> bool | None:
+        return self._verdicts.get((new.key, old.key), False) if new.key in self._results else identity.matches(new, old)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredMatcher, self._arguments
+
+
 class ReplayPool:
     """Candidates that were relaxed and compared once, so that episodes on them need no potential.
 
@@ -125,15 +141,7 @@ class ReplayPool:
             raise MadeError(f"The pool {self.path} was made with known={','.join(self.header['known'])}. Use that.")
 
     def matcher(self, system: System) -> identity.Matcher:
-        """Stored verdicts on results. Other pairs, as the paper's protocol asks about, are compared afresh."""
-        system_data = self.system_data(system)
-        results = {result.key for each in system_data.candidates if (result := system_data.answers[each].crystal)}
-        verdicts = {(new.key, old.key): verdict for (new, old), verdict in system_data.verdicts.items()}
-
-        def matches(new: Crystal, old: Crystal) -> bool | None:
-            return verdicts.get((new.key, old.key), False) if new.key in results else identity.matches(new, old)
-
-        return matches
+        return StoredMatcher(self, system)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return load_pool, (self.path,)

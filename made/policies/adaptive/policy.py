@@ -4,6 +4,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from pymatgen.core import Structure
 
 from made import oracles
+from made.crystals import System, check_formula_count
 from made.errors import MadeError
 from made.policies import State, registry
 from made.policies.adaptive.search import Search
@@ -15,13 +16,16 @@ SPARE_SEARCHES = 20  # for when no candidate passes the filters
 
 
 class ActiveSearch(UsesSurrogate):
-    """Mutates and generates candidates, corrects its surrogate from each answer, and submits the likeliest discovery."""
+    """Mutates and generates candidates, corrects its surrogate from each answer, and submits the best."""
 
     generators: Generators = ("template", "maskgxt")
     filters: Filters = ("unique",)
     relaxations: PositiveInt = 10  # by the surrogate, in the search before each query
     first_searches: NonNegativeInt = 12  # more, before the first query
     framework_bonus: NonNegativeFloat = 0.5  # the extra worth of a discovery whose framework is new
+
+    def require_size(self, system: System, max_atoms: int) -> None:
+        check_formula_count(system, max_atoms)
 
     def propose(self, state: State) -> Structure:
         search = self.remembered(state, lambda: self._begin(state))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from pymatgen.core import Structure
 
-from made.crystals import Crystal
+from made.crystals import Crystal, System, check_formula_count
 from made.envs import State
 from made.errors import MadeError, RunStopped, unknown_name
 from made.llm import Question
@@ -43,6 +43,9 @@ class Orchestrator(LlmComponent):
     history: int = Field(default=20, ge=0, le=200)
     buffer_size: int = Field(default=1024, ge=1, le=100_000)
     instructions: str = INSTRUCTIONS
+
+    def require_size(self, system: System, max_atoms: int) -> None:
+        check_formula_count(system, max_atoms)
 
     def propose(self, state: State) -> Structure:
         buffer = self.remembered(state, lambda: Buffer(self.buffer_size))

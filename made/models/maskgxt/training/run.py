@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from ase.data import chemical_symbols
 
-from made._utils import differences, file_hash, locked_folder, notice, progress
+from made._utils import differences, file_hash, locked_folder, notice, progress, require_writable
 from made._utils.torch_state import TorchState, choose_device
 from made.errors import MadeError
 from made.models.maskgxt import checkpoints
@@ -34,6 +34,7 @@ class Position:
 
 def train(settings: MaskGxtTraining) -> checkpoints.Model:
     """Train until the budget is spent, or go on with the run that `settings.out` holds. Returns the best model."""
+    require_writable(settings.out)
     device = choose_device(settings.device)
     start = checkpoints.load(settings.start_from) if settings.start_from else None
     if start and (changes := list(differences(dict(start.network.architecture), dict(settings.architecture)))):
