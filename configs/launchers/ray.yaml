@@ -1,2 +1,2 @@
-# A Ray cluster: one started on this computer, or the one at launcher.address. Needs the ray extra.
+# A Ray cluster: the one at launcher.address or RAY_ADDRESS, or one started on this computer. Needs the ray extra.
 name: ray

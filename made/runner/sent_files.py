@@ -18,7 +18,7 @@ class SentFile(NamedTuple):
 
     package: str  # the folder's name among Ray's `py_modules`
     inside: str  # the setting, relative to that folder; empty for a module that is imported from it
-    original: str
+    original: str  # as the driver finds it, from any working folder
 
     def on_this_node(self) -> str:
         if not (spec := importlib.util.find_spec(self.package)):
@@ -37,8 +37,12 @@ def on_this_node(models: ModelSpecs) -> ModelSpecs:
 
 
 def map_settings(value: Any, change: Callable[[Any, str], Any], key: str = "") -> Any:
-    """The arguments of a user's own class are left as they are: what they mean is not ours to know."""
+    """`change(value, key)` for each value, from the outside in.
+
+    The arguments of a user's own class are left as they are: what they mean is not ours to know.
+    """
+    value = change(value, key)
     if isinstance(value, dict) and key not in {"arguments", "options"}:
         is_ours = key not in COMPONENT_KEYS or value.get("type") in _OUR_TYPES
         return {k: map_settings(item, change, k) if is_ours or k == "type" else item for k, item in value.items()}
-    return [map_settings(item, change, key) for item in value] if isinstance(value, list) else change(value, key)
+    return [map_settings(item, change, key) for item in value] if isinstance(value, list) else value

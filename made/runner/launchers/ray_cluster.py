@@ -1,23 +1,29 @@
 """Workers as Ray actors. Importing this imports Ray."""
 
 import contextlib
+import functools
 import logging
 import os
 import pickle
 import queue
 import socket
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import psutil
 
 import made
+from made._utils import notice
 from made._utils.workers import POLL_SECONDS, Worker, WorkerLost, WorkerPool, become_worker, memory_of, serve
 from made.errors import MadeError, describe
-from made.runner.launchers.settings import Launcher
+from made.runner.launchers.ray_address import Address, address_to_join
+from made.runner.launchers.ray_room import check_gpus, worker_count
+from made.runner.launchers.settings import Launcher, usable_cores
 
 PROXY_VARIABLES = ("http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY")
+QUIET_SECONDS = 60.0  # after which a worker that has not started is spoken of
 
 Environment = Mapping[str, str | None]
 
@@ -27,53 +33,56 @@ def ray_pool(
     launcher: Launcher, count: int | None, environment: Environment, runtime_env: dict[str, Any]
 ) -> Iterator[WorkerPool]:
     """As many workers as the cluster has room for, unless `count` says. They are given `environment`."""
+    check_gpus(launcher.gpus)
+    address = address_to_join(launcher)
     with contextlib.ExitStack() as stack:
-        if not launcher.address:
+        if not address:
             environment = {name: os.environ.get(name) for name in PROXY_VARIABLES} | dict(environment)
             os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system: listen on loopback alone
         import ray
 
-        if not ray.is_initialized():
+        is_connected = ray.is_initialized()
+        if not is_connected:
             stack.callback(ray.shutdown)
-            _connect(launcher, count, runtime_env, stack)
-        resources = ray.cluster_resources()
-        wanted = {"CPU": launcher.cpus, "GPU": launcher.gpus}
-        room = min(int(resources.get(name, 0) // amount) for name, amount in wanted.items() if amount)
-        if not room and not count:
-            raise MadeError(
-                f"The Ray cluster has no room for a worker with launcher.cpus={launcher.cpus} and "
-                f"launcher.gpus={launcher.gpus:g}. Ask for less, or give `workers` to wait for it to grow."
-            )
-        workers = [RayWorker(launcher, environment) for _ in range(count or room)]
+            _connect(address, count and count * launcher.cpus, runtime_env, stack)
+        elif runtime_env.get("py_modules"):
+            notice("Ray was already started, so no files are sent. Every node must have them at the same paths.")
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        count = worker_count(nodes, launcher, count, can_grow=is_connected or address is not None)
+        say_once = functools.cache(notice)
+        workers = [RayWorker(launcher, environment, say_once) for _ in range(count)]
         yield stack.enter_context(contextlib.closing(WorkerPool(workers)))
 
 
-def _connect(launcher: Launcher, count: int | None, runtime_env: dict[str, Any], stack: contextlib.ExitStack) -> None:
+def _connect(
+    address: Address | None, cpus: int | None, runtime_env: dict[str, Any], stack: contextlib.ExitStack
+) -> None:
     import ray
 
     try:
-        if launcher.address:
-            _check_reachable(launcher.address)
-            ray.init(launcher.address, logging_level=logging.ERROR, runtime_env=runtime_env)
+        if address:
+            address.check()
+            ray.init(address.text, logging_level=logging.ERROR, runtime_env=runtime_env)
         else:
             with _without_probes(stack.enter_context(socket.socket())):
                 ray.init(
                     "local",
-                    num_cpus=count and count * launcher.cpus,
+                    num_cpus=cpus or _allotted_cores(),
                     include_dashboard=False,
                     logging_level=logging.ERROR,
                     runtime_env=runtime_env,
                 )
-    except (OSError, RuntimeError, ValueError) as error:
-        where = f"join the Ray cluster at {launcher.address}" if launcher.address else "start Ray"
-        raise MadeError(f"Cannot {where} ({describe(error)}). Check launcher.address and `ray status`.") from None
+    except MadeError:
+        raise
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        where = f"join the Ray cluster at {address.text}" if address else "start Ray"
+        source = address.source if address else "launcher.address"
+        raise MadeError(f"Cannot {where} ({describe(error)}). Check {source} and `ray status`.") from None
 
 
-def _check_reachable(address: str) -> None:
-    """Ray itself would keep trying for many minutes."""
-    host, _, port = address.removeprefix("ray://").rpartition(":")
-    if port.isdigit():
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+def _allotted_cores() -> int | None:
+    """Ray knows of a container's quota, but not that an allocation or `taskset` keeps us to some of the cores."""
+    return usable_cores() if usable_cores() != os.cpu_count() else None
 
 
 @contextlib.contextmanager
@@ -102,8 +111,9 @@ def _set_environment(values: Environment) -> None:
 class RayWorker(Worker):
     limits: Launcher
 
-    def __init__(self, launcher: Launcher, environment: Environment) -> None:
+    def __init__(self, launcher: Launcher, environment: Environment, say_once: Callable[[str], None]) -> None:
         super().__init__(launcher)
+        self._say_once = say_once
         self._environment = environment
         self._actor: Any = None
 
@@ -114,7 +124,13 @@ class RayWorker(Worker):
             resources = {"num_cpus": self.limits.cpus, "num_gpus": self.limits.gpus}
             self._actor = ray.remote(Actor).options(**resources).remote()
             self._starting = self._actor.start.remote(self.limits.cpus, self._environment)
+            self._asked_at = time.monotonic()
         if not ray.wait([self._starting], timeout=POLL_SECONDS)[0]:
+            if time.monotonic() - self._asked_at > QUIET_SECONDS:
+                self._say_once(
+                    f"Still waiting for Ray to start a worker with {self.limits.cpus} CPU(s) and "
+                    f"{self.limits.gpus:g} GPU(s). `ray status` shows what is in use."
+                )
             return False
         if (version := self._get(self._starting)) != made.__version__:
             raise MadeError(f"A Ray node has MADE {version}, not {made.__version__}. Install the same on every node.")

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from made._utils import digest, notice, plugins
-from made.config.catalog import is_yaml_path, without_split
+from made.config import catalog
+from made.envs.pools.pool import SHIPPED
 from made.errors import MadeError
 from made.io.reading import files_under
 from made.runner.jobs import ModelSpecs
@@ -35,52 +36,73 @@ class RayFiles:
         return {"py_modules": sorted(map(str, self._folder.iterdir()))}
 
     def for_workers(self, models: ModelSpecs) -> ModelSpecs:
-        return ModelSpecs(
-            **map_settings(vars(models), lambda value, key: self._sent(value, key) if isinstance(value, str) else value)
-        )
+        return ModelSpecs(**map_settings(vars(models), self._for_workers))
+
+    def _for_workers(self, value: Any, key: str) -> Any:
+        if key == "oracle" and catalog.is_yaml_path(value.get("type") if isinstance(value, dict) else value):
+            return catalog.expand(key, value)  # a surrogate's file may name others beside it
+        return self._sent(value, key) if isinstance(value, str) else value
 
     def _send(self, value: str, key: str) -> SentFile | str:
-        if key not in _CODE_KEYS | _DATA_KEYS | COMPONENT_KEYS:
+        if key not in _CODE_KEYS | _DATA_KEYS | COMPONENT_KEYS or (key == "pool" and value in SHIPPED):
             return value
-        if key not in _DATA_KEYS and not is_yaml_path(value):
+        if key not in _DATA_KEYS and not catalog.is_yaml_path(value):
             return self._send_code(value) if plugins.is_reference(value) else value
-        name, split = without_split(value)
+        name, split = catalog.without_split(value)
         if not (path := Path(name).expanduser().absolute()).exists():
-            return value  # a name, such as quickstart
-        return self._copy(path.parent, files_under(path), f"{path.name}@{split}" if split else path.name, value)
+            return value  # a name, such as mp-20
+        path = path.resolve() if path.name == ".." else path
+        suffix = f"@{split}" if split else ""
+        return self._copy(path.parent, files_under(path), path.name + suffix, f"{path}{suffix}")
 
     def _send_code(self, value: str) -> SentFile | str:
         """A file goes with the Python files and packages beside it. An installed package is expected on the node."""
         location, _, attribute = value.rpartition(":" if ":" in value else ".")
         if location.endswith(".py"):
             path = Path(location).expanduser().resolve()
-            return self._copy(path.parent, _python_files(path.parent), f"{path.name}:{attribute}", value)
+            return self._copy(path.parent, _beside(path), f"{path.name}:{attribute}", f"{path}:{attribute}")
         spec = importlib.util.find_spec(location.partition(".")[0])
-        if not spec or not spec.has_location or spec.name == "made":
+        if not spec or spec.name == "made":
             return value
-        path = Path(str(spec.origin))
-        if any(path.is_relative_to(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")):
-            return value
-        if spec.submodule_search_locations:
-            return self._copy(path.parents[1], sorted(path.parent.rglob("*.py")), "", value)
-        return self._copy(path.parent, _python_files(path.parent), "", value)
+        folders = list(map(Path, spec.submodule_search_locations or ()))  # also of a package with no __init__.py
+        if not folders:
+            path = Path(str(spec.origin))
+            is_own = spec.has_location and not _is_installed(path)
+            return self._copy(path.parent, _beside(path), "", value) if is_own else value
+        for folder in folders:
+            if folder.is_dir() and not _is_installed(folder):
+                return self._copy(folder.parent, _checked(folder, folder.rglob("*.py")), "", value)
+        return value
 
-    def _copy(self, root: Path, files: list[Path], inside: str, value: str) -> SentFile:
-        package = self._folder / f"made_files_{digest(list(map(str, files)))}"
+    def _copy(self, root: Path, files: list[Path], inside: str, original: str) -> SentFile:
+        files = [file for file in files if file.is_file()]  # an editor's lock is a link to nothing
+        package = self._folder / f"made_files_{digest(list(map(str, [root, *files])))}"
         if sum(file.stat().st_size for file in files) > MAX_BYTES:
-            notice(f"{value} is over the {MAX_BYTES // 2**20} MB that Ray can send, so every node must have it there.")
+            notice(f"{original} is over the {MAX_BYTES // 2**20} MB that Ray can send, so every node must have it.")
         elif not package.exists():
+            package.mkdir()
+            # Ray knows a package by its content alone, and would serve an equal one under that one's name.
+            (package / f"{package.name}.txt").touch()
             for file in files:
                 (package / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, package / file.relative_to(root))
-        return SentFile(package.name, inside, value)
+        return SentFile(package.name, inside, original)
 
 
-def _python_files(folder: Path) -> list[Path]:
-    packages: Iterable[Path] = (
-        marker.parent for marker in folder.glob("*/__init__.py") if marker.parent.name != "made"
-    )
-    files = sorted([*folder.glob("*.py"), *(file for package in packages for file in package.rglob("*.py"))])
+def _is_installed(path: Path) -> bool:
+    """In any of Python's folders, the user's and the system's too."""
+    is_in_site = bool({"site-packages", "dist-packages"} & set(path.parts))
+    return is_in_site or path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _beside(path: Path) -> list[Path]:
+    folder = path.parent
+    packages = [marker.parent for marker in folder.glob("*/__init__.py") if marker.parent.name != "made"]
+    return _checked(folder, [*folder.glob("*.py"), *(file for package in packages for file in package.rglob("*.py"))])
+
+
+def _checked(folder: Path, found: Iterable[Path]) -> list[Path]:
+    files = sorted(found)
     if len(files) > MAX_CODE_FILES:
         raise MadeError(
             f"{folder} has over {MAX_CODE_FILES:,} Python files to send. Give your class a folder of its own."

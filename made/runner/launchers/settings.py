@@ -14,7 +14,7 @@ MAX_AUTOMATIC_WORKERS = 8
 class Launcher(WorkerLimits):
     name: Literal["local", "debug", "ray", "slurm"] = "local"
     gpus: NonNegativeFloat = 0
-    address: str | None = None  # Ray's; none starts a cluster on this computer
+    address: str | None = None  # Ray's; without it or RAY_ADDRESS, a cluster is started on this computer
     cluster: Literal["slurm", "local"] = "slurm"  # submitit's executor
     minutes: PositiveInt = 24 * 60
     options: dict[str, Any] = Field(default_factory=dict)  # more parameters for submitit, such as slurm_partition
@@ -27,6 +27,9 @@ class Launcher(WorkerLimits):
         return closing(WorkerPool([LocalWorker(self, "made.policies") for _ in range(count)]))
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_AUTOMATIC_WORKERS)
+    return min(usable_cores(), MAX_AUTOMATIC_WORKERS)

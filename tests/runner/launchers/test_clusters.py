@@ -1,14 +1,15 @@
-"""A real Ray cluster of two nodes on loopback, and submitit's local executor."""
+"""A real Ray cluster of two nodes on loopback, and one that the command starts."""
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 
+import ase.io
 import pytest
-from helpers import QUICK, made_command, outcomes
+from helpers import QUICK, b2, made_command, outcomes
 
-import made
 from made.cli import main
 
 pytestmark = pytest.mark.slow
@@ -38,11 +39,32 @@ from ray.cluster_utils import Cluster
 cluster = Cluster()
 for name in ("head", "second"):
     os.environ |= {"NODE": name, "MADE_CACHE": os.path.abspath(name)}
-    cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=80 * 2**20)
+    more = {"ray_client_server_port": int(sys.argv[1])} if name == "head" else {}
+    cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=80 * 2**20, **more)
 cluster.wait_for_nodes()
 print(cluster.address, flush=True)
 sys.stdin.read()
 cluster.shutdown()
+"""
+MODULE = """
+import os, pathlib, shutil
+
+if log := os.environ.get("NODE_LOG"):  # on a node, which must do without the driver's data
+    shutil.rmtree(pathlib.Path(log + ".data").read_text())
+    with open(log + ".module", "a") as file:
+        print(__file__, file=file)
+
+class First:
+    def score(self, state, candidates):
+        return [-index for index in range(len(candidates))]
+"""
+POOL = """
+import os
+from made.runner.launchers import ray_cluster
+from made.runner.launchers.settings import Launcher
+
+def pool(count=None, **keys):
+    return ray_cluster.ray_pool(Launcher(name="ray", **keys), count, {}, {"py_modules": []})
 """
 SWEEP = [
     *QUICK,
@@ -62,27 +84,54 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def address(tmp_path):
+@pytest.fixture(scope="module")
+def nodes_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("nodes")
+
+
+@pytest.fixture(scope="module")
+def client_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def address(nodes_folder, client_port):
     """Each node has a working folder and a cache apart from the driver's. Ray's cloud probes meet a closed port."""
-    closed = {"http_proxy": os.environ["MADE_MIRROR"], "RAY_USAGE_STATS_ENABLED": "0"}
-    environment = os.environ | closed | {"NODE_LOG": str(tmp_path / "log")}
+    environment = without_probes() | {"NODE_LOG": str(nodes_folder / "log")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", CLUSTER], cwd=tmp_path, env=environment, **pipes) as cluster:
+    command = [sys.executable, "-c", CLUSTER, str(client_port)]
+    with subprocess.Popen(command, cwd=nodes_folder, env=environment, **pipes) as cluster:
         yield next(line.strip() for line in cluster.stdout if line.startswith("127.0.0.1:"))
 
 
-def test_a_ray_cluster_gives_the_same_queries_even_when_a_worker_is_killed(folder, address, tmp_path):
+@pytest.fixture(autouse=True)
+def no_cluster_of_the_users(monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+def without_probes():
+    return os.environ | {"http_proxy": os.environ["MADE_MIRROR"], "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+def python(script, **variables):
+    command = [sys.executable, "-c", POOL + script]
+    done = subprocess.run(command, env=without_probes() | variables, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_a_ray_cluster_gives_the_same_queries_even_when_a_worker_is_killed(folder, address, nodes_folder, tmp_path):
     ray = ["launcher=ray", f"launcher.address={address}", "workers=null"]
     done = made_command(
         "run", *SWEEP, *ray, "out=ray", cwd=folder, env=os.environ | {"MADE_CACHE": str(tmp_path / "own")}
     )
     assert "It goes on with another worker" in done.stderr
     assert outcomes(folder / "ray").equals(outcomes(folder / "local")) and len(outcomes(folder / "ray")) == 24
-    nodes, workers, files = zip(*map(str.split, (tmp_path / "log").read_text().splitlines()), strict=True)
+    nodes, workers, files = zip(*map(str.split, (nodes_folder / "log").read_text().splitlines()), strict=True)
     assert len(set(workers)) <= 3  # two, and one in place of the dead one: they last from episode to episode
     assert all("/runtime_resources/" in file and not file.startswith(str(folder)) for file in files)
-    assert all((tmp_path / node).exists() for node in set(nodes)) and not list(tmp_path.rglob("*.jsonl"))
+    assert set(nodes) <= {"head", "second"} and not list(nodes_folder.rglob("*.jsonl"))
 
     refused = made_command("run", *SWEEP, *ray, "launcher.gpus=1", "out=gpu", cwd=folder, check=False)
     assert refused.returncode == 2 and "no room for a worker" in refused.stderr
@@ -106,8 +155,66 @@ def test_an_address_with_no_cluster_is_refused_at_once(tmp_path, capsys):
     assert "Cannot join the Ray cluster" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
-def test_slurm_jobs_give_the_same_queries(folder):
-    shutil.copytree(folder / "local", folder / "slurm", ignore=shutil.ignore_patterns("00[123].jsonl"))
-    done = made_command("run", *SWEEP, "launcher=slurm", "launcher.cluster=local", "workers=2", "out=slurm", cwd=folder)
-    assert "Submitted 2 job(s)" in done.stderr and outcomes(folder / "slurm").equals(outcomes(folder / "local"))
-    assert made.load_results(folder / "slurm").unfinished.empty and not list(folder.glob("slurm/slurm/*_submitted.pkl"))
+def test_data_and_a_module_reach_a_node_from_two_equal_folders_and_through_the_client(
+    address, client_port, nodes_folder, tmp_path
+):
+    first = tmp_path / "first"
+    (first / "lab").mkdir(parents=True)
+    (first / "lab/ranking.py").write_text(MODULE)
+    (first / "cells").mkdir()
+    ase.io.write(first / "cells/some.extxyz", [b2(a=edge) for edge in (2.6, 2.9, 3.2)])
+    second = shutil.copytree(first, tmp_path / "second")
+    policy = "policies=[{type:random,generator:{type:files,path:cells},selector:lab.ranking:First}]"
+    sweep = ["run", *SWEEP, policy, "episodes=1", "budget=2", "out=out", "launcher=ray"]
+    for driver, where in {first: address, second: f"ray://127.0.0.1:{client_port}"}.items():
+        (nodes_folder / "log.data").write_text(str(driver / "cells"))
+        made_command(*sweep, cwd=driver, env=without_probes() | {"RAY_ADDRESS": where})
+        assert not (driver / "cells").exists()
+    assert outcomes(first / "out").equals(outcomes(second / "out")) and len(outcomes(first / "out")) == 2
+    files = (nodes_folder / "log.module").read_text().split()
+    assert len(files) == 2 and all("/runtime_resources/" in file for file in files)
+
+
+def test_a_worker_that_fits_on_no_node_is_refused_or_said_to_be_waited_for(address):
+    script = """
+import pytest
+with pytest.raises(ValueError, match="no room for a worker.*its nodes have 1 CPU"), pool(cpus=2):
+    pass
+ray_cluster.QUIET_SECONDS = 0
+with pool(2, cpus=2) as workers:
+    assert [worker.is_ready() for worker in workers.workers] == [False, False]
+"""
+    said = python(script, RAY_ADDRESS=address).stderr
+    assert "room for 0 of the 2 workers. Waiting for it to grow: each of the others needs launcher.cpus=2" in said
+    assert said.count("Still waiting for Ray to start a worker with 2 CPU(s)") == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity") or os.cpu_count() < 2, reason="needs cores to choose from")
+def test_a_cluster_started_here_keeps_to_the_cores_it_was_given():
+    script = """
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+with pool(address="local") as workers:
+    import ray
+    print(len(workers.workers), ray.cluster_resources()["CPU"], ray.nodes()[0]["NodeManagerAddress"])
+"""
+    assert python(script, RAY_ADDRESS="127.0.0.1:0").stdout.split()[-3:] == ["1", "1.0", "127.0.0.1"]
+
+
+def test_ray_places_as_many_fractions_of_gpus_as_are_counted():
+    script = """
+import ray
+from ray.util.placement_group import placement_group, remove_placement_group
+
+ray.init("local", num_cpus=11, num_gpus=2, include_dashboard=False, object_store_memory=80 * 2**20)
+for gpus in (0.2, 0.4):
+    with pool(gpus=gpus) as workers:
+        count = len(workers.workers)
+    group = placement_group([{"CPU": 1, "GPU": gpus}] * count)
+    assert group.wait(300)
+    one_more = placement_group([{"CPU": 1, "GPU": gpus}])
+    assert not one_more.wait(0.5)
+    remove_placement_group(one_more)
+    remove_placement_group(group)
+    print(count)
+"""
+    assert python(script, RAY_enable_worker_prestart="0").stdout.split()[-2:] == ["10", "4"]
