@@ -1,4 +1,4 @@
-"""An OpenAI-compatible server on loopback that says what a test tells it to."""
+"""A server on loopback that says what a test tells it to, in OpenAI's, Anthropic's or Gemini's protocol."""
 
 import json
 import time
@@ -18,6 +18,10 @@ def act(action, **arguments):
     return fields(action=action, arguments=arguments)
 
 
+class Cut(str):
+    """A reply that ran into the length limit."""
+
+
 class ScriptedLlm(LoopbackServer):
     """Each request takes the next of `script`, and then `default`.
 
@@ -30,6 +34,7 @@ class ScriptedLlm(LoopbackServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.script, self.default, self.requests, self.keys = [], "I would rather not.", [], []
+        self.envelopes = []  # each request's path and headers, as one text
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.settings = {"model": "openai/scripted", "api_base": self.url}
         self.words = [f"llm.{key}={value}" for key, value in self.settings.items()]
@@ -39,11 +44,28 @@ class ScriptedLlm(LoopbackServer):
         return ["\n".join(message["content"] for message in request["messages"]) for request in self.requests]
 
 
+def _answer(path, model, text):
+    is_cut = isinstance(text, Cut)
+    if path.endswith("/messages"):
+        reason = "max_tokens" if is_cut else "end_turn"
+        usage = {"input_tokens": 100, "output_tokens": 10}
+        content = [{"type": "text", "text": text}]
+        return {"id": "1", "model": model, "content": content, "stop_reason": reason, "usage": usage}
+    if ":generateContent" in path:
+        candidate = {"content": {"parts": [{"text": text}]}, "finishReason": "MAX_TOKENS" if is_cut else "STOP"}
+        return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 10}}
+    reason = "length" if is_cut else "stop"
+    choice = {"index": 0, "finish_reason": reason, "message": {"role": "assistant", "content": text}}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    return {"id": "1", "model": model, "choices": [choice], "usage": usage}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         server.requests.append(request)
         server.keys.append(self.headers["Authorization"])
+        server.envelopes.append(f"{self.path}\n{self.headers}")
         item = server.script.pop(0) if server.script else server.default
         item = item(request["messages"][-1]["content"]) if callable(item) else item
         if isinstance(item, float):
@@ -52,9 +74,7 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(item, tuple):
             status, body = item[0], {"error": {"message": item[1]}}
         else:
-            choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": item}}
-            usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-            status, body = 200, {"id": "1", "model": request["model"], "choices": [choice], "usage": usage}
+            status, body = 200, _answer(self.path, request.get("model"), item)
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(data := json.dumps(body).encode())))

@@ -13,6 +13,7 @@ _EXTRAS = {  # extra: (module, distribution)
     "pyxtal": ("pyxtal", "pyxtal"),
     "matminer": ("matminer", "matminer"),
     "llm": ("dspy", "dspy"),
+    "litellm": ("litellm", "litellm"),
     "rl": ("sb3_contrib", "sb3-contrib"),
     "ray": ("ray", "ray"),
     "slurm": ("submitit", "submitit"),

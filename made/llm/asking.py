@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from made.errors import MadeError, RunStopped, describe
+from made.errors import MadeError, RunStopped
 from made.llm.journal import Journal
 from made.llm.settings import LlmSettings
 
@@ -28,14 +28,13 @@ def ask(
     """What `check` makes of the output fields. It raises MadeError to ask again; None means that the tries ran out."""
     import dspy
 
-    from made.llm.connection import JournalledLM, NoReply
+    from made.llm.client import explaining_refusals
+    from made.llm.connection import CutReply, JournalledLM, NoReply
 
     inputs = dict(question.inputs)
     adapter = dspy.JSONAdapter() if settings.format == "json" else dspy.ChatAdapter(use_json_adapter_fallback=False)
-    try:
+    with explaining_refusals(settings):
         model = JournalledLM(settings, journal, step, question.component)
-    except (dspy.LMError, TypeError, ValueError) as error:
-        raise RunStopped(f"DSPy refuses the llm keys ({describe(error)}). Change them.") from None
     for _ in range(settings.reply_retries + 1):
         try:
             with dspy.context(lm=model, adapter=adapter, trace=None, disable_history=False):
@@ -45,12 +44,22 @@ def ask(
             raise
         except MadeError as error:
             complaint = str(error)[:MAX_COMPLAINT_CHARACTERS]
+        except CutReply:
+            notes[f"reply cut short: {question.component}"] += 1
+            complaint = "It was cut short. Keep the reasoning to one sentence."
         except (dspy.AdapterParseError, NoReply, RecursionError):
             complaint = f"It must hold the fields reasoning, {', '.join(question.outputs)}, in the format asked for."
         notes[f"unusable reply: {question.component}"] += 1
         last = list(inputs)[-1]  # at the very end, so that a server can reuse its work on the rest
         inputs[last] = f"{question.inputs[last]}\n\nYour last reply could not be used. {complaint}"
     return None
+
+
+def require_access(settings: LlmSettings) -> None:
+    """Raise RunStopped if no request could be sent with these settings. None is sent."""
+    from made.llm.client import connect
+
+    connect(settings)
 
 
 def _signature(question: Question) -> Any:

@@ -1,6 +1,5 @@
 """The `llm` keys."""
 
-import os
 from collections.abc import Mapping
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -11,9 +10,9 @@ from made._utils import Settings, without_secrets
 from made.errors import MadeError, is_secret
 
 DECIDING_KEYS = {"model", "temperature", "max_reply_tokens", "format", "options", "reply_retries"}
-KEY_VARIABLES = {  # DSPy finds the keys of other providers itself, and a missing one shows at the first request
-    provider: f"{provider.upper()}_API_KEY" for provider in ("openai", "anthropic", "openrouter", "groq", "deepseek")
-}
+ADDRESS_OPTIONS = ("api_base", "base_url")  # DSPy's own names for llm.api_base
+# With these, litellm picks another provider than the model's name says.
+REROUTING_OPTIONS = {"custom_llm_provider", "fallbacks", "context_window_fallback_dict", "model_list"}
 
 
 class LlmSettings(Settings):
@@ -43,39 +42,38 @@ class LlmSettings(Settings):
         if not isinstance(values, Mapping):
             raise MadeError("`llm` takes a model's name, or keys such as llm.model=openai/gpt-5.1.")
         options = values.get("options") or {}
-        address = urlsplit(str(values.get("api_base") or "http://none"))
+        given = {"api_base": values.get("api_base")}
+        if isinstance(options, Mapping):
+            given |= {f"options.{name}": options.get(name) for name in ADDRESS_OPTIONS}
+        addresses = {key: urlsplit(str(value)) for key, value in given.items() if value}
         variable = str(values.get("key_variable") or "A")
         if (
             any(is_secret(str(key)) for key in values)
             or without_secrets(options) != options
-            or "@" in address.netloc
-            or address.query
+            or any("@" in address.netloc or address.query for address in addresses.values())
             or not (variable.isidentifier() and variable.isupper())
         ):
             raise MadeError(
                 "`llm` takes no credential, in api_base or anywhere else. "
                 "Export it, and give the variable's NAME in llm.key_variable if it is not the provider's usual one."
             )
-        if address.scheme not in {"http", "https"} or not address.hostname:
-            raise MadeError(f"llm.api_base={values['api_base']} is not an address. Write it as http://HOST:PORT/v1.")
+        for key, address in addresses.items():
+            if address.scheme not in {"http", "https"} or not address.hostname:
+                raise MadeError(f"llm.{key}={given[key]} is not an address. Write it as http://HOST:PORT/v1.")
+        if len(set(addresses.values())) > 1:
+            raise MadeError(f"llm.{' and llm.'.join(addresses)} give different addresses. Keep only llm.api_base.")
         return cls.parse(values, "llm.")
 
     @property
-    def route(self) -> str:
-        """The name for DSPy. At an address of its own, a model is OpenAI-compatible unless it says otherwise."""
-        names_provider = self.model.partition("/")[0] in KEY_VARIABLES or not self.api_base
-        return self.model if names_provider else f"openai/{self.model}"
+    def address(self) -> str | None:
+        """The server that the user named, by whichever key."""
+        return next(filter(None, [self.api_base, *map(self.options.get, ADDRESS_OPTIONS)]), None)
 
     @property
-    def variable(self) -> str | None:
-        return self.key_variable or KEY_VARIABLES.get(self.route.partition("/")[0])
-
-    def key(self) -> str | None:
-        """A local server needs none, unless one is named."""
-        key = os.environ.get(self.variable or "", "").strip()
-        if not key and self.variable and (self.key_variable or not self.api_base):
-            raise MadeError(
-                f"llm.model={self.model} needs a key. Run `export {self.variable}=...`, "
-                "or name a local server with llm.api_base."
-            )
-        return key or None
+    def rerouting_option(self) -> str | None:
+        """An option that can send a request to a server other than `address` or the provider's."""
+        for name in self.options:
+            is_address = name.endswith(("_base", "_url", "_endpoint")) and name not in ADDRESS_OPTIONS
+            if is_address or name in REROUTING_OPTIONS:
+                return name
+        return None

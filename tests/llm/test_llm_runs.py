@@ -2,11 +2,12 @@
 
 import itertools
 import os
+import sys
 
 import pandas as pd
 import pytest
 from helpers import QUICK, ROOT, outcomes
-from scripted_llm import act, fields
+from scripted_llm import Cut, act, fields
 
 import made
 from made.cli import main
@@ -83,12 +84,57 @@ def test_a_refusing_server_stops_the_run_and_no_key_is_written(
 ):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     llm.script = [fields(formulas=["AlNi"]) + f" Your key is {KEY}.", *[fault] * requests]
-    output = run("episodes=3", "llm.request_retries=2", status=2)
+    output = run("episodes=3", "llm.request_retries=2", "llm.key_variable=OPENAI_API_KEY", status=2)
     assert message in output and len(llm.requests) == 1 + requests and set(llm.keys) == {f"Bearer {KEY}"}
     output += run("episodes=3")
     assert episodes(tmp_path)["fallbacks"].tolist() == [0, 0, 0] and len(llm.requests) == 9 + requests
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert len(files) > 5 and KEY not in output and not any(KEY.encode() in path.read_bytes() for path in files)
+
+
+def test_a_cut_reply_is_counted_and_a_resume_and_a_replay_pass_over_it_too(run, llm, tmp_path, capsys):
+    llm.script = [Cut('[[ ## reasoning ## ]]\nSo.\n\n[[ ## formulas ## ]]\n["AlNi3"]'), fields(formulas=["Al3Ni"])]
+    run("llm.max_total_tokens=100", status=2)
+    run()
+    assert outcomes(tmp_path / "out")["formula"][0] == "Al3Ni" and "It was cut short" in llm.prompts[1]
+    assert episodes(tmp_path)[["fallbacks", "llm_calls", "output_tokens"]].values.tolist() == [[0, 4, 40]]
+    run(f"llm.replay={tmp_path}/out", "llm.api_base=null", out="again")
+    pd.testing.assert_frame_equal(outcomes(tmp_path / "again"), outcomes(tmp_path / "out"))
+    assert len(llm.requests) == 4
+    for out in ("out", "again"):
+        (record,) = (tmp_path / out).glob("episodes/*/*/*.jsonl")
+        assert record.read_text().count("reply cut short: planner") == 1
+    assert main(["transcript", f"{tmp_path}/out"]) == 0
+    assert "No reply: the reply was cut short by the length limit" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["llm.model=openai/gpt-5.1", "llm.max_reply_tokens=128"], "DSPy refuses llm.model=openai/gpt-5.1, llm.max_re"),
+        (["llm.model=openai/gpt-5.1", "llm.temperature=0.5"], "llm.temperature=0.5"),
+        (["llm.options.reasoning_effort=utmost"], "llm.options.reasoning_effort"),
+        (
+            ["llm.model=anthropic/claude-sonnet-4-5", "llm.max_reply_tokens=128", "llm.options.reasoning_effort=high"],
+            "llm.max_reply_tokens=128 leaves no room",
+        ),
+        (["llm.options.extra_body.top_k=1"], "with llm.options.extra_body needs the litellm package"),
+        (["llm.model=mistral/small", "llm.api_base=null"], "pip install -e '.[litellm]'"),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_settings_that_cannot_work_are_refused_before_any_work(words, said, run, llm, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "litellm", None)
+    assert said in " ".join(run(*words, status=2).split())
+    assert not llm.requests and not (tmp_path / "out").exists()
+
+
+def test_a_replay_of_a_model_that_dspy_cannot_route_needs_no_litellm(run, llm, tmp_path):
+    llm.default = '{"reasoning": "So.", "formulas": ["AlNi3"]}'
+    words = ["llm.model=someone/tiny", "llm.format=json", "budget=1"]
+    run(*words)
+    run(*words, f"llm.replay={tmp_path}/out", "llm.api_base=null", out="again")
+    assert outcomes(tmp_path / "again")["formula"].tolist() == ["AlNi3"] and len(llm.requests) == 1
 
 
 def test_an_unreachable_server_or_a_missing_key_stops_the_run(run, tmp_path):
@@ -106,6 +152,7 @@ def test_an_unreachable_server_or_a_missing_key_stops_the_run(run, tmp_path):
         f"llm.key_variable={KEY}",
         f"llm.api_base=http://me:{KEY}@127.0.0.1/v1",
         f"llm.api_base=http://127.0.0.1/v1?key={KEY}",
+        f"llm.options.base_url=http://me:{KEY}@127.0.0.1/v1",
         f"llm.options.extra_headers.Authorization={KEY}",
         f"policies.mine.planner.llm.api_key={KEY}",
     ],

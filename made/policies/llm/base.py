@@ -10,7 +10,7 @@ from made._utils import existing_path, optional
 from made.crystals import Formula, FormulaSpace, formula_text, parse_formula, smact_valid
 from made.envs import State
 from made.errors import MadeError
-from made.llm import DECIDING_KEYS, FALLBACK_NOTE, LlmSettings, Question, ask
+from made.llm import DECIDING_KEYS, FALLBACK_NOTE, LlmSettings, Question, ask, require_access
 from made.llm.asking import T
 from made.policies.component import Component
 
@@ -26,7 +26,7 @@ class LlmComponent(Component):
 
     def require_access(self) -> None:
         if not self.llm.replay:
-            self.llm.key()
+            require_access(self.llm)
 
     def ask(self, state: State, question: Question, check: Callable[..., T]) -> T | None:
         """What `check` makes of the model's reply, or None if no reply could be used."""
