@@ -1,9 +1,11 @@
 """Where a model's requests go, and which key may go with them. Importing this imports DSPy."""
 
+from __future__ import annotations
+
 import dataclasses
 import os
 import re
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 from urllib.parse import urlsplit
 
 import dspy
@@ -12,7 +14,9 @@ from dspy._vendor.lm15.registry import lookup
 from dspy.clients.backend_selection import select_backend
 
 from made.errors import RunStopped
-from made.llm.settings import LlmSettings
+
+if TYPE_CHECKING:
+    from made.llm.settings import LlmSettings
 
 NO_KEY = "not-needed"  # given in place of a key, so that DSPy does not look for one
 COMPATIBLE = "openai-compatible"

@@ -70,6 +70,16 @@ class LlmSettings(Settings):
         return next(filter(None, [self.api_base, *map(self.options.get, ADDRESS_OPTIONS)]), None)
 
     @property
+    def variable(self) -> str | None:
+        """The exported variable whose key will be sent, which workers on other machines need too."""
+        from made.llm.route import find_key
+
+        try:
+            return find_key(self).variable
+        except ValueError:  # it is reported when a request is due, and a replay makes none
+            return None
+
+    @property
     def rerouting_option(self) -> str | None:
         """An option that can send a request to a server other than `address` or the provider's."""
         for name in self.options:

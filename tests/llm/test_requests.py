@@ -97,8 +97,13 @@ def test_a_providers_own_server_keeps_its_key(model, address, variable, monkeypa
     """This only chooses the key: nothing is sent."""
     for provider in ("OPENAI", "ANTHROPIC"):
         monkeypatch.delenv(f"{provider}_API_BASE")
-    key = find_key(LlmSettings(model=model, api_base=address))
-    assert (key.variable, key.value) == (variable, os.environ.get(variable or "", "not-needed"))
+    settings = LlmSettings(model=model, api_base=address)
+    assert (settings.variable, find_key(settings).value) == (variable, os.environ.get(variable or "", "not-needed"))
+
+
+def test_a_key_that_is_not_exported_is_not_handed_to_workers():
+    assert LlmSettings(key_variable="ABSENT_PASS").variable is None
+    assert LlmSettings(key_variable="MY_PASS").variable == "MY_PASS"
 
 
 @pytest.mark.parametrize(
