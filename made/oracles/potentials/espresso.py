@@ -12,14 +12,13 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import psutil
 from ase import units
 from ase.data import chemical_symbols
 from ase.io.espresso import read_espresso_out, write_espresso_in
-from ase.io.espresso_namelist.namelist import Namelist
 from pydantic import Field, PositiveFloat
 
 from made._utils import Settings, cache_folder, digest, existing_path, file_hash
@@ -28,6 +27,7 @@ from made.crystals import Crystal, parse_element
 from made.errors import MadeError
 from made.oracles.evaluation import Failure, Status
 from made.oracles.potential import Answer, Potential, PotentialCalculator, Relaxed
+from made.oracles.potentials.espresso_input import Hubbard, by_section, starting_magnetisation
 from made.oracles.relax.frechet import Coordinates
 from made.oracles.settings import OracleSettings
 
@@ -45,6 +45,8 @@ class EspressoSettings(Settings):
     pseudopotentials: dict[str, str] = Field(default_factory=dict)
     kspacing: PositiveFloat = 0.25  # 1/Å, the factor 2π included
     magnetisation: dict[str, float] = Field(default_factory=dict)
+    hubbard: dict[str, PositiveFloat] = Field(default_factory=dict)  # U in eV by shell, as in Fe-3d
+    hubbard_projectors: Literal["ortho-atomic", "atomic"] = "ortho-atomic"
     input_data: dict[str, Any] = Field(default_factory=dict)
     folder: str | None = None
 
@@ -52,8 +54,12 @@ class EspressoSettings(Settings):
 def load(settings: OracleSettings) -> Potential:
     program = Program(EspressoSettings.parse(settings.arguments, "oracle.arguments."))
     files = {symbol: file_hash(program.pseudo_dir / name) for symbol, name in program.files.items()}
-    identity = {"model": "espresso", "engine": program.version(), "pseudopotentials_sha256": digest(files)}
+    identity: dict[str, Any] = {"model": "espresso", "engine": program.version}
+    identity["pseudopotentials_sha256"] = digest(files)
     identity |= program.settings.model_dump(include={"kspacing", "magnetisation", "input_data"})
+    identity["magnetisation"] = program.magnetisation  # as written, which is what decides the result
+    if program.settings.hubbard:  # only then, so that runs without U keep their identity
+        identity |= program.settings.model_dump(include={"hubbard", "hubbard_projectors"})
     elements = frozenset(files)
     remedy = f"Put one UPF file for it in {program.pseudo_dir}, or pick one in oracle.arguments.pseudopotentials."
 
@@ -77,15 +83,18 @@ class Program:
         remedy = "Set oracle.arguments.pseudo_dir to a folder of UPF files."
         self.pseudo_dir = existing_path(folder, "pseudopotential folder", remedy).absolute()
         self.files = _pseudopotentials(self.pseudo_dir, settings.pseudopotentials)
-        self._moments = _by_element(settings.magnetisation, "magnetisation")
-        self._keywords = _by_section(settings.input_data)
+        self._keywords = by_section(settings.input_data)
+        self.version, number = self._ask_version()
+        self.magnetisation = starting_magnetisation(settings.magnetisation, number)
+        self._moments = _by_element(self.magnetisation, "magnetisation")
+        self._hubbard = Hubbard(settings.hubbard, settings.hubbard_projectors, number)
 
-    def version(self) -> str:
+    def _ask_version(self) -> tuple[str, tuple[int, int]]:
         """Given an empty input, pw.x says who it is and stops."""
         with tempfile.TemporaryDirectory() as folder, contextlib.suppress(subprocess.TimeoutExpired, OSError):
             done = subprocess.run(self._command, cwd=folder, input=b"", capture_output=True, timeout=START_SECONDS)
-            if found := re.search(rb"Program (PWSCF \S+)", done.stdout):
-                return found[1].decode()
+            if found := re.search(rb"Program (PWSCF \D*(\d+)\.(\d+)\S*)", done.stdout):
+                return found[1].decode(), (int(found[2]), int(found[3]))
         raise MadeError(f"`{self.settings.command}` did not start pw.x. {INSTALL}")
 
     def single_point(self, crystal: Crystal) -> Answer:
@@ -121,12 +130,14 @@ class Program:
         for section, values in ours.items():
             keywords[section] = keywords.get(section, {}) | values
         keywords["control"] |= {"tprnfor": True, "tstress": True, "outdir": "scratch"}
+        keywords["system"] |= self._hubbard.keywords(crystal.symbols)
+        layout = {"kpts": self._grid(crystal), "additional_cards": self._hubbard.card(crystal.symbols)}
         atoms.set_initial_magnetic_moments([self._moments.get(symbol, 0.0) for symbol in crystal.symbols])
         with stem.with_suffix(".pwi").open("w") as file:
-            write_espresso_in(file, atoms, keywords, self.files, kpts=self._grid(crystal), crystal_coordinates=True)
+            write_espresso_in(file, atoms, keywords, self.files, crystal_coordinates=True, **layout)
         try:
             self._execute(stem, check_time)
-            return _read(output, crystal)
+            return _read(output, crystal, self._hubbard.applies_to(crystal.symbols))
         except Failure as failure:
             raise Failure(failure.status, f"{failure}; see {output}") from None
         finally:
@@ -165,19 +176,6 @@ def _by_element(values: dict[str, Any], key: str) -> dict[str, Any]:
     return {parse_element(symbol, f"oracle.arguments.{key}"): value for symbol, value in values.items()}
 
 
-def _by_section(input_data: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """A keyword under its section wins over a bare one, which may be our default."""
-    nested = {name.lower(): Namelist(values) for name, values in input_data.items() if isinstance(values, dict)}
-    sections = Namelist(bare := {key.lower(): value for key, value in input_data.items() if key.lower() not in nested})
-    sections.to_nested("pw")
-    if lost := sorted(bare.keys() - {key for values in sections.values() for key in values}):  # ASE drops them silently
-        raise MadeError(
-            f"oracle.arguments.input_data.{lost[0]} is no keyword of pw.x that ASE knows. "
-            f"Check it, or put it under its section, as in {{system: {{{lost[0]}: ...}}}}."
-        )
-    return {name: {**sections.get(name, {}), **nested.get(name, {})} for name in [*sections, *nested]}
-
-
 def _relaxation(crystal: Crystal, settings: OracleSettings, steps: int) -> dict[str, Any]:
     if not steps:
         return {"control": {"calculation": "scf"}}
@@ -187,7 +185,7 @@ def _relaxation(crystal: Crystal, settings: OracleSettings, steps: int) -> dict[
     return {"control": control, "cell": {"press_conv_thr": kilobars}}
 
 
-def _read(output: Path, start: Crystal) -> Relaxed:
+def _read(output: Path, start: Crystal, has_u: bool) -> Relaxed:
     text = output.read_text(errors="replace")
     if "convergence NOT achieved" in text:
         raise Failure(Status.ERROR, "the SCF cycle did not converge")
@@ -195,6 +193,10 @@ def _read(output: Path, start: Crystal) -> Relaxed:
         raise Failure(Status.ERROR, f"pw.x stopped in {' '.join(found[1].split())[:200]}")
     if "JOB DONE" not in text:
         raise Failure(Status.ERROR, "pw.x ended before it had finished")
+    if has_u and not re.search("Hubbard energy", text, re.IGNORECASE):
+        raise Failure(Status.ERROR, "pw.x did not apply the Hubbard U")
+    # This line leads ASE to the bands, which we do not need and which it cannot find among DFT+U's output from 7.1.
+    text = text.replace("End of self-consistent calculation", "")
     *earlier, last = read_espresso_out(io.StringIO(text), slice(None))
     answer = last.get_potential_energy(), last.get_forces(), last.get_stress(voigt=False)
     return Crystal.of(last) if earlier else start, len(earlier), answer
