@@ -2,15 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 EXTRAS_INSTALLED := .venv-extras/.installed
+QE_INSTALLED := .programs/qe/.installed
+ORB_INSTALLED := .programs/orb/.installed
 # Packages are installed uncompiled, which is quicker only as long as Python may keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install install-extras demo test test-quick test-extras lint docs
+.PHONY: install install-extras install-qe demo test test-quick test-extras test-orb lint docs
 
 install: $(INSTALLED)
 
 install-extras: $(EXTRAS_INSTALLED)
+
+# Debian's Quantum ESPRESSO is older than the HUBBARD card, so the tests use this one beside it.
+install-qe: $(QE_INSTALLED)
 
 demo: $(INSTALLED)
 	$(BIN)/made run demo
@@ -35,11 +40,29 @@ lint: $(INSTALLED)
 test-extras: $(EXTRAS_INSTALLED)
 	.venv-extras/bin/pytest -n 2 --dist loadfile tests/extras
 
+# orb-models 0.6 and later need Python 3.12, which micromamba brings.
+test-orb: $(ORB_INSTALLED)
+	.programs/orb/bin/pytest tests/extras/test_orb.py
+
+$(QE_INSTALLED):
+	$(call from_conda_forge,$(@D),qe=7.5)
+	@touch $@
+
+$(ORB_INSTALLED): pyproject.toml constraints-orb.txt
+	$(call from_conda_forge,$(@D),python=3.12 pip 'pytorch=$(subst torch==,,$(TORCH))=cpu_generic*')
+	$(@D)/bin/pip install --quiet --no-compile --constraint constraints-orb.txt hypothesis pytest --editable '.[orb]'
+	@touch $@
+
 $(INSTALLED): pyproject.toml constraints.txt
 	$(call set_up,.venv,constraints.txt,dev$(,)docs$(,)llm$(,)parquet$(,)ray$(,)rl$(,)slurm)
 
 $(EXTRAS_INSTALLED): pyproject.toml constraints-extras.txt
 	$(call set_up,.venv-extras,constraints-extras.txt,dev$(,)orb$(,)mace$(,)chgnet$(,)chemeleon$(,)matminer$(,)pyxtal$(,)mp)
+
+define from_conda_forge
+	@command -v micromamba > /dev/null || { echo "This needs micromamba on PATH." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(1) --override-channels --channel conda-forge $(2)
+endef
 
 , := ,
 define set_up

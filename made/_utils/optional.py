@@ -1,6 +1,7 @@
 """The optional extras, and what to tell a user who lacks one."""
 
 import importlib.util
+import sys
 from collections.abc import Sequence
 
 from made.errors import MadeError
@@ -28,6 +29,8 @@ def missing(extra: str, needed_by: str) -> list[str]:
     module, distribution = _EXTRAS[extra]
     if importlib.util.find_spec(module):
         return []
+    if extra == "orb" and sys.version_info >= (3, 13):  # there the extra installs nothing; see pyproject.toml
+        return [f"{needed_by} needs the {distribution} package, which needs Python 3.11 or 3.12. Install MADE there."]
     return [f"{needed_by} needs the {distribution} package. In the MADE checkout, run: pip install -e '.[{extra}]'"]
 
 

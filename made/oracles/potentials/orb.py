@@ -6,7 +6,6 @@ from typing import Any
 from ase import Atoms
 
 from made._utils.downloads import Download
-from made.errors import MadeError
 from made.oracles.potential import Answer, Potential
 from made.oracles.potentials.torch_potential import split_by_structure, torch_potential, with_batches
 from made.oracles.settings import OracleSettings
@@ -29,26 +28,37 @@ def load(settings: OracleSettings) -> Potential:
         if isinstance(loaded, tuple):  # orb-models 0.6 and later
             from orb_models.forcefield.inference import calculator
 
+            _quieten_warp()
             return calculator.ORBCalculator(loaded[0], atoms_adapter=loaded[1], device=device)
         from orb_models.forcefield.calculator import ORBCalculator
 
         return ORBCalculator(loaded, device=device)
 
-    potential = torch_potential(settings, "orb-models", WEIGHTS.fetch, build)
-    if hasattr(potential.calculator(), "system_config"):
-        return with_batches(potential, _compute_batch, settings)
-    if (settings.batch_size or 1) > 1:
-        raise MadeError("oracle.batch_size needs orb-models 0.5. Install that, or drop the key.")
-    return potential
+    return with_batches(torch_potential(settings, "orb-models", WEIGHTS.fetch, build), _compute_batch, settings)
+
+
+def _quieten_warp() -> None:
+    """Warp finds the neighbours, and would print a line to stdout for each kernel that it loads."""
+    import warp
+
+    if hasattr(warp, "LOG_WARNING"):  # older ones are silenced by the package that imports them
+        warp.config.log_level = max(warp.config.log_level, warp.LOG_WARNING)
 
 
 def _compute_batch(calculator: Any, structures: list[Atoms]) -> list[Answer]:
+    model = calculator.model
+    out = model.predict(_graphs(calculator, structures).to(calculator.device))
+    return split_by_structure(structures, out["energy"], out[model.grad_forces_name], out[model.grad_stress_name])
+
+
+def _graphs(calculator: Any, structures: list[Atoms]) -> Any:
+    """Each is built as the calculator would build it, so that a batch has the same neighbours."""
+    names = ("max_num_neighbors", "edge_method", "half_supercell", "device")
+    options = {name: getattr(calculator, name) for name in names}
+    if adapter := getattr(calculator, "adapter", None):  # orb-models 0.6 and later
+        return adapter.batch([adapter.from_ase_atoms(each, **options) for each in structures])
     from orb_models.forcefield.atomic_system import ase_atoms_to_atom_graphs
     from orb_models.forcefield.base import batch_graphs
 
-    names = ("system_config", "max_num_neighbors", "edge_method", "half_supercell", "device")
-    options = {name: getattr(calculator, name) for name in names}
-    model = calculator.model
-    graphs = [ase_atoms_to_atom_graphs(each, **options) for each in structures]
-    out = model.predict(batch_graphs(graphs).to(calculator.device))
-    return split_by_structure(structures, out["energy"], out[model.grad_forces_name], out[model.grad_stress_name])
+    options["system_config"] = calculator.system_config
+    return batch_graphs([ase_atoms_to_atom_graphs(each, **options) for each in structures])
