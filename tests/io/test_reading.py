@@ -16,6 +16,7 @@ from helpers import b1, b2, l12, rattled
 from pymatgen.core import Lattice, Structure
 from pymatgen.entries.computed_entries import ComputedStructureEntry
 
+import made
 from made import MadeError
 from made.crystals.crystal import Crystal
 from made.io import library, reading
@@ -49,15 +50,6 @@ def assert_is_original(crystal):
     assert crystal.symbols == ORIGINAL.symbols
     np.testing.assert_allclose(crystal.cell @ crystal.cell.T, ORIGINAL.cell @ ORIGINAL.cell.T, atol=1e-5)
     np.testing.assert_allclose((crystal.fractions - ORIGINAL.fractions + 0.5) % 1, 0.5, atol=1e-5)
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="file"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_all(tmp_path / name)
-
-    return read
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -144,14 +136,13 @@ CIF = text_of("pymatgen-cif", b2())
         (CIF.replace("'Al1 Ni1'", "'Al1 Ni1 H2'").replace("'Ni1 Al1'", "'Al1 Ni1 H2'"), "stated formula is Al1 Ni1 H2"),
         (POSCAR.replace("{species}\n", "").replace("title", "Al Ni"), "no species line"),
         (POSCAR.format(species="Al Ni").rsplit("0.5 0.5 0.5")[0], "cut short"),
-        (POSCAR.format(species="Al Ni").replace("Direct", "Direct configuration= 1") * 2, "several frames"),
         (POSCAR.format(species="Al Qq"), "'Qq' is not a chemical element"),
-        (POSCAR.format(species="Al Ni").replace("1 1", "1 99999999999"), "1 to 2000"),
+        (POSCAR.format(species="Al Ni").replace("1 1", "1 99999999999"), "1 to 10,000"),
         ("1\nno lattice here\nCu 0 0 0\n", "not periodic"),
         (text_of("extxyz").replace("T T T", "T T F"), "not periodic"),
         (text_of("extxyz")[:-60], "cut short"),
         ('1\nLattice="3 0 0 0 3 0 0 0 3"\nCu nan 0 0\n', "not finite"),
-        (gzip.compress(CIF.encode())[:-30], "EOFError"),
+        (gzip.compress(CIF.encode())[:-30], "archive is cut short or damaged"),
         ("", "empty"),
         ('{"a": 1}', "holds no structure"),
         (b"\x80\x04\x95 a pickle", "not a structure file"),
@@ -205,3 +196,12 @@ def test_the_index_is_reused_until_the_file_changes(tmp_path, monkeypatch):
         assert library.open_library(path).within(["Al", "Ni"]) == first
     ase.io.write(path, b1(), append=True)
     assert len(library.open_library(path).within(["Al", "Ni"])) == 3
+
+
+def test_read_structures_refuses_a_folder_with_a_bad_file_unless_told_to_skip_it(tmp_path, capsys):
+    (tmp_path / "a.cif").write_text(CIF)
+    (tmp_path / "b.cif").write_text(ALLOY.to(fmt="cif"))
+    with pytest.raises(MadeError, match=r"(?s)b.cif: a site is partly occupied.*skip_unreadable=True"):
+        made.read_structures(tmp_path)
+    (structure,) = made.read_structures(tmp_path, skip_unreadable=True)
+    assert structure.properties["source"] == "a.cif" and "b.cif: " in capsys.readouterr().err

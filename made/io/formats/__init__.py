@@ -21,8 +21,7 @@ def items(name: str, data: bytes) -> tuple[str, Iterator[Item]]:
         return "ASE database", ase_files.items(data, "db")
     if data.startswith(b"- of Ulm"):
         return "ASE trajectory", ase_files.items(data, "traj")
-    text = decode(data)
-    if not text.strip():
+    if not data or not (text := decode(data)).strip():
         raise MadeError("the file is empty")
     head = text[:4000]
     if header := re.match(r'(?i)(?:[^\n]*([,;\t]))?"?cif"?(?:([,;\t])[^\n]*)?\n', head):

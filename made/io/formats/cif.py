@@ -20,7 +20,9 @@ from made.io.formats.cif_elements import site_elements
 from made.io.formats.items import Item, number
 
 CELL_TAGS = [f"_cell_length_{axis}" for axis in "abc"] + [f"_cell_angle_{name}" for name in ("alpha", "beta", "gamma")]
-_WANTED = re.compile(r"(?i)(?<!\S)_(cell|symmetry|space_group|chemical_formula.sum|atom_site[._](?!aniso))")
+_WANTED = re.compile(
+    r"(?i)(?<!\S)_(cell|symmetry|space_group|chemical_formula.sum|atom_site[._](?!aniso)|atom_sites[._])"
+)
 _ENTRY_START = re.compile(r"(?im)^[ \t]*(?:loop_(?:\s+_\S+|\s*#.*)*|_\S+)")
 
 
@@ -113,14 +115,29 @@ def _crystal(block: str) -> Crystal:
 
 
 def _fractions(tags: Tags, cell: np.ndarray) -> np.ndarray:
-    """Cartesian coordinates are taken in CIF's usual frame, with a along x and b in the xy plane."""
     kind = "cartn" if "_atom_site_fract_x" not in tags else "fract"
     names = [f"_atom_site_{kind}_{axis}" for axis in "xyz"]
     if not all(name in tags for name in names):
         raise InvalidStructure("it lists no atoms with all three coordinates")
     values = np.array([[number(text, name) for text in tags[name]] for name in names]).T
     if kind == "cartn":
-        return values @ np.linalg.inv(cell)
+        return _from_cartesian(values, tags, cell)
     for third in (1 / 3, 2 / 3):
         values[abs(values / third - 1) <= 1e-4] = third
     return values
+
+
+def _from_cartesian(positions: np.ndarray, tags: Tags, cell: np.ndarray) -> np.ndarray:
+    """In the frame that the file states, or else in the usual one, with a along x and b in the xy plane."""
+
+    def stated(name: str) -> np.ndarray:
+        entries = sorted(tag for tag in tags if re.match(rf"_atom_sites_{name}", tag))
+        return np.array([number(tags[tag][0], tag) for tag in entries])
+
+    if (matrix := stated("fract_tran(sf)?_mat")).size == 9:
+        shift = stated("fract_tran(sf)?_vec")
+        return positions @ matrix.reshape(3, 3).T + (shift if shift.size == 3 else 0)
+    if (matrix := stated("cartn_tran(sf)?_mat")).size == 9:
+        shift = stated("cartn_tran(sf)?_vec")
+        return (positions - (shift if shift.size == 3 else 0)) @ np.linalg.inv(matrix.reshape(3, 3).T)
+    return positions @ np.linalg.inv(cell)

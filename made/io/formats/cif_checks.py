@@ -39,6 +39,7 @@ def checked_cell(sites: Crystal, tags: Tags, rows: np.ndarray) -> Crystal:
     if listed := _first(tags, OPERATIONS):
         operations = Symmetry.of("its symmetry operations", listed)
         operations = operations.times(Symmetry.of("", tags.get("_space_group_symop_magn_centering_xyz", ["x,y,z"])))
+        operations = _with_centring(operations, named, tags)
         cell = expand(sites, operations)
         _check_operations(cell.crystal, operations, named, tags)
         return _checked(cell, operations, tags, rows)
@@ -94,9 +95,20 @@ def _named_symmetries(tags: Tags) -> list[Symmetry]:
     symbol = _first(tags, HALL_SYMBOLS)
     if not symbol or not (hall := space_groups.by_hall(symbol[0])):
         return named
-    if named and all(len(each.matrices) != len(hall.matrices) for each in named):
+    if named and not any(_are_alike(hall, each) for each in named):
         raise InvalidStructure(f"{hall.name} contradicts {named[0].name}; correct one of them")
     return [hall]
+
+
+def _with_centring(listed: Symmetry, named: list[Symmetry], tags: Tags) -> Symmetry:
+    """Some programs leave the centring to the symbol. It is added only where the formula and Z can confirm it."""
+    if stated_formula(tags) and "_cell_formula_units_z" in tags:
+        for each in (each for each in named if len(each.matrices) > len(listed.matrices)):
+            is_shift = (each.matrices[:, :3, :3] == np.eye(3)).all(axis=(1, 2))
+            centred = listed.times(each._replace(matrices=each.matrices[is_shift]))
+            if len(centred.matrices) == len(each.matrices) == len(each.times(centred).matrices):
+                return centred
+    return listed
 
 
 def _check_operations(crystal: Crystal, listed: Symmetry, named: list[Symmetry], tags: Tags) -> None:
@@ -121,13 +133,11 @@ def _keeps(operations: Symmetry, crystal: Crystal) -> bool:
 
 
 def _are_alike(first: Symmetry, second: Symmetry) -> bool:
-    """Whether they have as many operations of each kind, as one group has in any setting with a cell of that size."""
-
-    def kinds(each: Symmetry) -> list[tuple[int, int]]:
-        rotations = each.matrices[:, :3, :3]
-        return sorted(zip(np.linalg.det(rotations).round(), rotations.trace(axis1=1, axis2=2).round(), strict=True))
-
-    return kinds(first) == kinds(second)
+    """Whether they are one space group, in any setting with a cell of that size."""
+    if len(first.matrices) != len(second.matrices):
+        return False
+    are_p1 = len(first.matrices) == 1 and np.array_equal(first.matrices, second.matrices)  # data sets are P1
+    return are_p1 or space_groups.number_of(first) == space_groups.number_of(second)
 
 
 def _checked(cell: UnitCell, operations: Symmetry, tags: Tags, rows: np.ndarray) -> Crystal:

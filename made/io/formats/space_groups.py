@@ -1,11 +1,13 @@
 """Space groups by the names that files give them, from gemmi's tables."""
 
+import contextlib
 import functools
 import re
 from collections import defaultdict
 from typing import Any
 
 import gemmi
+import numpy as np
 import spglib
 
 from made.io.formats.unit_cell import Symmetry
@@ -39,6 +41,18 @@ def by_hall(symbol: str) -> Symmetry | None:
     except RuntimeError:
         return None
     return Symmetry.of(f"the Hall symbol {symbol}", [operation.triplet() for operation in operations])
+
+
+def number_of(symmetry: Symmetry) -> int | None:
+    """None if the operations are not a group."""
+    rotations = symmetry.matrices[:, :3, :3].round().astype("intc")
+    metric = (rotations.mT @ rotations).mean(axis=0)  # of a cell that every rotation keeps
+    with contextlib.suppress(getattr(spglib, "SpglibError", RuntimeError)):  # older versions return None
+        kind = spglib.get_spacegroup_type_from_symmetry(
+            rotations, symmetry.matrices[:, :3, 3], np.linalg.cholesky(metric), symprec=2e-3
+        )
+        return kind.number if kind else None
+    return None
 
 
 def _find(text: str) -> Any:
