@@ -23,7 +23,12 @@ CENTRINGS = {  # by the size of LATT
     7: [C_FACE],
 }
 FIXED = 10  # SHELX adds this to a value that is not refined
-_ATOM = re.compile(r"(?m)^(?![A-Z]{4}\b)[A-Za-z]\S*[ \t]+(\d+)((?:[ \t]+[-+.\d][-+.\deE]*){3,4})")
+_INSTRUCTION = re.compile(
+    r"(ABIN|ACTA|AFIX|ANIS|ANSC|ANSR|BASF|BIND|BLOC|BOND|BUMP|CELL|CGLS|CHIV|CONF|CONN|DAMP|DANG|DEFS|DELU|DFIX|DISP|EADP|"
+    r"EQIV|EXTI|EXYZ|FLAT|FMAP|FREE|FVAR|GRID|HFIX|HTAB|ISOR|LATT|LAUE|LIST|L\.S\.|MERG|MOLE|MORE|MPLA|NCSY|NEUT|OMIT|"
+    r"PART|PLAN|PRIG|RESI|RIGU|RTAB|SADI|SAME|SFAC|SHEL|SIMU|SIZE|SPEC|STIR|SUMP|SWAT|SYMM|TEMP|TIME|TWIN|TWST|UNIT|"
+    r"WGHT|WIGL|WPDB|XNPD|ZERR)(_.*)?|Q\d+"  # Q marks a peak in the difference map
+)
 
 
 def items(text: str) -> Iterator[Item]:
@@ -33,7 +38,10 @@ def items(text: str) -> Iterator[Item]:
 
 
 def _crystal(block: str) -> Crystal:
-    block = re.split(r"(?m)^(?:END|HKLF)\b", re.sub(r"(?m)^(REM|TITL).*", "", block))[0]
+    block = re.sub(r"(?m)^(REM|TITL).*|!.*", "", block.upper())
+    block, *rest = re.split(r"(?m)^(?:END|HKLF)\b", re.sub(r"=[ \t]*\n", " ", block))
+    if not rest:
+        raise InvalidStructure("it has no END line, so it may be cut short; add one if it is whole")
 
     def instructions(name: str) -> list[str]:
         return re.findall(rf"(?m)^{name}[ \t]+(.*)", block)
@@ -46,12 +54,15 @@ def _crystal(block: str) -> Crystal:
     symmetry = symmetry.times(Symmetry.of("", ["x,y,z", "-x,-y,-z"] if lattice > 0 else ["x,y,z"]))
 
     species = [word for line in instructions("SFAC") for word in line.split() if word[0].isalpha()]
-    atoms = [
-        (int(kind), [number(word, "a coordinate") for word in rest.split()]) for kind, rest in _ATOM.findall(block)
-    ]
+    # An indented line is a comment. Any other line is an atom, so that none is dropped for its label or for a slip.
+    rows = [line.split() for line in block.split("\n") if line[:1].isalpha()]
+    atoms = [_atom(row) for row in rows if not _INSTRUCTION.fullmatch(row[0])]
     if not atoms or not all(1 <= kind <= len(species) for kind, _ in atoms):
         raise InvalidStructure("it must list atoms, each with the number of its element in SFAC")
-    cell = cell_from_parameters([number(word, "CELL") for word in instructions("CELL")[0].split()[1:7]])
+    parameters = [number(word, "CELL") for word in instructions("CELL")[0].split()]
+    if len(parameters) != 7:
+        raise InvalidStructure("its CELL line must give a wavelength, three lengths and three angles")
+    cell = cell_from_parameters(parameters[1:])
     numbers = np.array([element_number(species[kind - 1]) for kind, _ in atoms])
     crystal, multiplicities = expand(Crystal(numbers, cell, np.array([values[:3] for _, values in atoms])), symmetry)
     for (kind, values), multiplicity in zip(atoms, multiplicities, strict=True):
@@ -61,3 +72,10 @@ def _crystal(block: str) -> Crystal:
         # SHELX counts an atom on a special position as a fraction of a general one.
         check_occupancy({species[kind - 1]: 1.0 if share == 1 else share * len(symmetry.matrices) / multiplicity})
     return crystal
+
+
+def _atom(words: list[str]) -> tuple[int, list[float]]:
+    """The element's place in SFAC, and the coordinates, with the occupancy if there is one."""
+    if len(words) < 5 or not words[1].isdigit():
+        raise InvalidStructure(f"the line {' '.join(words)[:40]!r} is neither an instruction nor a whole atom")
+    return int(words[1]), [number(word, f"a value of {words[0]}") for word in words[2:6]]

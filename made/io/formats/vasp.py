@@ -42,6 +42,8 @@ def read_vasprun(text: str) -> Crystal:
 
     if "</modeling>" not in text[-1000:]:
         note("the calculation had not finished, so its last whole step was read")
+        whole, end, _ = text.rpartition("</calculation>")
+        text = whole + end or text.partition("<calculation>")[0]  # ASE would take up the broken step
     return Crystal.of(next(read_vasp_xml(io.StringIO(text), -1)))
 
 
