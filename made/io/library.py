@@ -14,7 +14,7 @@ from made.crystals import Crystal, read_only
 from made.io import reading
 
 INDEX_VERSION = 2  # raise it when the arrays change
-READER_VERSION = 2  # raise it when the way a file is read changes
+READER_VERSION = 3  # raise it when the way a file is read changes
 
 
 class Listing(NamedTuple):
@@ -83,6 +83,10 @@ class Library:
             counts, (np.repeat(np.arange(len(self)), np.diff(self._arrays["starts"])), self._arrays["numbers"]), 1
         )
         return read_only(counts)
+
+    @property
+    def labels(self) -> list[str]:
+        return [label.decode() for label in self._arrays["labels"]]
 
     @property
     def splits(self) -> np.ndarray:

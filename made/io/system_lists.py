@@ -63,9 +63,17 @@ def _split(line: str) -> list[str]:
 def _read(path: Path) -> object:
     if catalog.is_yaml_path(path):
         content = read_yaml(path)
+        if isinstance(content, str):
+            raise MadeError(f"it holds no list, but text that starts {content[:40]!r}. A comment starts with #.")
+        if isinstance(content, dict) and content and "systems" not in content:
+            raise MadeError(f"it has no key `systems`; its first key is {str(next(iter(content)))[:40]!r}.")
         return content.get("systems") if isinstance(content, dict) else content
     numbered = enumerate(read_text(path).split("\n"), start=1)
-    lines = {n: line for n, line in numbered if line.strip(" \t,;") and not line.lstrip(' "').startswith(("#", "sep="))}
+    lines = {
+        n: line
+        for n, line in numbered
+        if line.strip(" \t,;") and not line.lstrip(' "').startswith(("#", "sep=", "```"))
+    }
     systems: list[System] = []
     for number, entry in (_table_entries(lines) or lines).items():
         if text := re.sub(r"#.*|[\"'“”‘’\[\]]", "", entry).strip(" \t,;"):
@@ -101,6 +109,10 @@ def _entry(row: list[str], headings: list[str], columns: list[int], number: int)
         raise MadeError(f"line {number} has more cells than there are headings. Put quotes round a cell with a comma.")
     if not (text := " ".join(row[column].strip() for column in columns if column < len(row)).strip()):
         raise MadeError(f"line {number} has nothing under `{headings[columns[0]]}`. Fill in its cells, or remove it.")
+    filled = [column < len(row) and bool(row[column].strip()) for column in columns]
+    if filled != sorted(filled, reverse=True):  # only the last columns may be empty, as for a binary among ternaries
+        empty = headings[columns[filled.index(False)]]
+        raise MadeError(f"line {number} has nothing under `{empty}`. Fill it in, or move the next elements left.")
     if len(columns) > 1 and len(row) < len(headings) and columns != list(range(len(headings))):
         raise MadeError(f"line {number} has fewer cells than there are headings. Fill in its cells, or remove it.")
     return number, text

@@ -16,13 +16,18 @@ from made.io.formats.items import Item, element_number
 
 
 def items(data: bytes, kind: str) -> Iterator[Item]:
+    import ase.db
     import ase.io
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"copy.{kind}")  # the readers want a file, and the original may be compressed
         path.write_bytes(data)
-        for atoms in ase.io.iread(path, ":", format=kind, do_not_split_by_at_sign=True):
-            yield Item("", partial(Crystal.of, atoms))
+        if kind == "traj":
+            frames = ((atoms, atoms.info) for atoms in ase.io.iread(path, ":", kind, do_not_split_by_at_sign=True))
+        else:
+            frames = ((row.toatoms(), row) for row in ase.db.connect(path).select())
+        for atoms, keys in frames:
+            yield Item("", partial(Crystal.of, atoms), str(keys.get("split", "")))
 
 
 def extxyz_items(text: str) -> Iterator[Item]:
@@ -41,7 +46,7 @@ def extxyz_items(text: str) -> Iterator[Item]:
 
 
 def _comment_field(keys: str, comment: str) -> str:
-    found = re.search(rf'(?:^|\s)(?:{keys})="?([^\s"]+)', comment)
+    found = re.search(rf"""(?i)(?:^|\s)(?:{keys})\s*=\s*["']?([^\s"']+)""", comment)
     return found[1] if found else ""
 
 
