@@ -56,8 +56,13 @@ def evaluate(targets: str | Path, **settings: Any) -> Scores:
 
 def primitive_targets(dataset: Dataset) -> list[TargetCrystal]:
     """Generators are told the atoms of the primitive cell, whatever cell the file holds."""
-    targets = list(map(TargetCrystal.of, dataset.listings))
+    targets = _named_targets(dataset)
     return [target._replace(crystal=_smallest(target.crystal)) for target in tracked("Reducing the targets", targets)]
+
+
+def _named_targets(dataset: Dataset) -> list[TargetCrystal]:
+    labels = set(dataset.library.labels)
+    return [TargetCrystal.of(listing, labels) for listing in dataset.listings]
 
 
 def _smallest(crystal: Crystal) -> Crystal:
@@ -76,7 +81,7 @@ def _methods(settings: EvaluationSettings, targets: Sequence[TargetCrystal], eve
             found[name] = methods.of_generator(settings.build(spec, own_formula=False), settings.seed)
     if settings.predictions:
         existing_path(settings.predictions, "folder of predictions")
-        everyone = list(map(TargetCrystal.of, everything.listings))
+        everyone = _named_targets(everything)
         if repeated := [name for name, count in Counter(t.name for t in everyone).items() if count > 1]:
             raise MadeError(
                 f"Several targets in {settings.targets} are called {repeated[0]!r}. Give each its own name."

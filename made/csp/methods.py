@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -26,9 +26,10 @@ class TargetCrystal(NamedTuple):
     crystal: Crystal
 
     @classmethod
-    def of(cls, listing: Listing) -> "TargetCrystal":
-        """Named by the id that its file gives it, or else by the file."""
+    def of(cls, listing: Listing, labels: Container[str] = ()) -> "TargetCrystal":
+        """Named by the id that its file gives it, its place in a file of several (see `labels`), or else the file."""
         file, _, own = listing.label.partition("#")
+        own = own or ("1" if f"{file}#2" in labels else "")
         path = PurePosixPath(re.sub(FILE_SUFFIXES, "", file, flags=re.IGNORECASE))
         stem = path.parent.name if path.name in {"POSCAR", "CONTCAR"} and path.parent.name else path.name
         is_alone = path.suffix == "" and re.search(r"\.m?cif", file, re.IGNORECASE)  # a CIF's block name is not an id
@@ -118,8 +119,9 @@ def _check_names(path: str, entries: Sequence[tuple[str, Crystal | None]], targe
         (label, crystal, targets[name]) for label, crystal in entries if crystal and (name := _named_in(label, names))
     ]
     wrong = [each for each in named if each[1].reduced_formula != each[2].crystal.reduced_formula]
+    with_zero = names | {"0"}
     is_numbered = "2" in names and "0" not in names
-    if is_numbered and any(_named_in(label, {"0"}) and not _named_in(label, names) for label, _ in entries):
+    if is_numbered and any(_named_in(label, with_zero) == "0" for label, _ in entries):
         raise MadeError(
             f"The files in {path} are numbered from 0, but targets without an id are numbered from 1. "
             "Number the files from 1, or give each target an id (material_id=...) and name its file after that."

@@ -171,3 +171,40 @@ def test_files_that_name_no_target_are_paired_by_formula(tmp_path):
     )
     with pytest.raises(MadeError, match=r"Name files like a_1\.cif"):
         csp.evaluate(targets, predictions=save(tmp_path / "q", {"out.cif": b2("CuZn")}))
+
+
+@pytest.fixture
+def numbered(tmp_path):
+    """Scores 20 targets without ids against themselves, saved under the names that `name` gives to each index."""
+    metals = ["Li", "Na", "K", "Rb", "Cs", "Mg", "Ca", "Sr", "Ba", "Sc"]
+    frames = [b2(f"{metal}{other}", 3.5) for metal in metals for other in ("Al", "Au")]
+    targets = save(tmp_path, {"targets.extxyz": frames}) / "targets.extxyz"
+
+    def score(name, more=None):
+        files = {name(index): atoms for index, atoms in enumerate(frames)} | (more or {})
+        return figures(csp.evaluate(targets, predictions=save(tmp_path / "p", files)))["match rate"]
+
+    return score
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["{}.cif", "{}_1.cif", "{}/2.cif", "sample-{}.cif"])
+def test_targets_without_ids_are_numbered_from_one(numbered, form):
+    assert numbered(lambda index: form.format(index + 1)) == 1
+
+
+@pytest.mark.parametrize("form", ["{}.cif", "{}_1.cif", "{}/1.cif"])
+def test_predictions_numbered_from_zero_are_refused(numbered, form):
+    with pytest.raises(MadeError, match="numbered from 0, but targets without an id are numbered from 1"):
+        numbered(form.format)
+
+
+def test_predictions_in_another_order_are_refused(numbered):
+    with pytest.raises(MadeError, match=r"20 of the 20 .* 1.cif is AuSc, and the target 1 is AlLi"):
+        numbered(lambda index: f"{20 - index}.cif")
+
+
+@pytest.mark.slow
+def test_one_prediction_of_another_formula_is_a_miss_and_is_named(numbered, capsys):
+    assert numbered(lambda index: f"{index + 1}.cif", {"7.cif": b2()}) == 19 / 20
+    assert "7.cif is AlNi, and the target 7 is AlRb" in capsys.readouterr().err
