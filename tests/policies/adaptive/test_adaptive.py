@@ -136,7 +136,7 @@ def test_it_resumes_to_the_same_queries_and_says_where_each_came_from(tmp_path, 
 
 def test_it_is_refused_on_a_pool(tmp_path, capsys):
     assert main(["run", *POOLED, "policies=[adaptive]", f"out={tmp_path}/out"]) == 2
-    assert "In the policy adaptive: It breeds structures of its own" in capsys.readouterr().err
+    assert "In the policy adaptive: It makes structures of its own" in capsys.readouterr().err
 
 
 def test_changing_one_key_of_its_surrogate_keeps_the_model():
