@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["MadeError", "csp", "envs", "load_pool", "load_results", "oracles", "policies", "read_structures"]
 
-gymnasium.register("made/Discovery-v0", entry_point="made.envs.discovery:DiscoveryEnv")
-gymnasium.register("made/Composition-v0", entry_point="made.rl.composition:CompositionEnv")
-gymnasium.register("made/Selection-v0", entry_point="made.rl.selection:SelectionEnv")
+# Gymnasium's passive checker breaks for good if the first reset raises, as at an outage. Our tests run the full one.
+gymnasium.register("made/Discovery-v0", entry_point="made.envs.discovery:DiscoveryEnv", disable_env_checker=True)
+gymnasium.register("made/Composition-v0", entry_point="made.rl.composition:CompositionEnv", disable_env_checker=True)
+gymnasium.register("made/Selection-v0", entry_point="made.rl.selection:SelectionEnv", disable_env_checker=True)
 
 _FUNCTIONS = {
     "load_pool": "made.envs.pools",

@@ -9,6 +9,7 @@ import numpy as np
 from made.crystals import Crystal, InvalidStructure
 from made.envs.episode import Episode
 from made.envs.state import Query, State
+from made.errors import RunStopped
 from made.oracles import Evaluation
 
 Observation = dict[str, np.ndarray]
@@ -19,7 +20,9 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
 
     _episode: Episode | None = None
     _seed = 0
+    _is_seeded = False
     _index = -1
+    _unreported: tuple[float, list[Query]] | None = None  # a step's reward and queries, until it has an observation
 
     @property
     def state(self) -> State:
@@ -33,15 +36,33 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
         super().reset(seed=seed)
         if seed is not None:
             self._seed = seed
-        elif self._episode is None:
+        elif not self._is_seeded:
             self._seed = int(self.np_random.integers(2**63))
-        self._index = (options or {}).get("episode", self._index + 1 if seed is None else 0)
-        self._episode, info = self._new_episode(options or {})
-        return self._observe(self._episode), info
+        self._is_seeded = True
+        index_before = self._index if seed is None else -1
+        random_state = self.np_random.bit_generator.state
+        self._index = (options or {}).get("episode", index_before + 1)
+        self._unreported = None
+        try:
+            self._episode, info = self._new_episode(options or {})
+            return self._observe(self._episode), info
+        except RunStopped:  # the same call must start the same episode
+            self._episode = None
+            self._index = index_before
+            self.np_random.bit_generator.state = random_state
+            raise
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        """Spend one query. If this raises, nothing is spent, and the step can be taken again."""
+        """Spend one query. If this raises, nothing is lost: take the same step again."""
         episode = self._started()
+        # An observation may need a surrogate, which can break down after the oracle has answered.
+        self._unreported = self._unreported or self._spend(episode, action)
+        observation = self._observe(episode)
+        reward, queries = self._unreported
+        self._unreported = None
+        return observation, reward, not episode.budget_left, False, self._info(queries)
+
+    def _spend(self, episode: Episode, action: Any) -> tuple[float, list[Query]]:
         if not episode.budget_left:
             raise gymnasium.error.ResetNeeded("The budget is spent. Call reset() to start another episode.")
         before = episode.counter.discoveries
@@ -55,8 +76,7 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
             episode.remove_last_pending()
             self.close()  # or worker processes would go on with the round
             raise
-        reward = float(episode.counter.discoveries - before) + self._shaping_reward(episode)
-        return self._observe(episode), reward, not episode.budget_left, False, self._info(queries)
+        return float(episode.counter.discoveries - before) + self._shaping_reward(episode), queries
 
     def _started(self) -> Episode:
         if self._episode is None:

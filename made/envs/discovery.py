@@ -95,7 +95,7 @@ class DiscoveryEnv(EpisodeEnv):
             sources.find(known, elements).listings,
             lambda crystals: evaluate_all(self._oracle, crystals, f"Relaxing the known {system_name(elements)} phases"),
         )
-        self._evaluator.sound = self._known.smallest
+        self._evaluator.probes = [self._known.smallest]
         warn_of_unbound_elements(self._oracle, self._known)
         self._encoding = Encoding(elements, self._rules)
         self.action_space = self._encoding.action_space

@@ -29,7 +29,7 @@ class RoundEvaluator:
     """
 
     def __init__(self, oracle: Oracle, objectives: Mapping[str, Objective], workers: int = 1) -> None:
-        self.sound: Crystal | None = None  # a known crystal, by which an outage is told from a structure's own error
+        self.probes: list[Crystal] = []  # known crystals, by which an outage is told from a structure's own error
         self.oracle = oracle
         self._functions = {name: _function(name, each) for name, each in objectives.items()}
         self._built_in = {name: each for name, each in objectives.items() if each.function is None}
@@ -45,9 +45,13 @@ class RoundEvaluator:
         """In order, and each as soon as it is ready, unless the oracle relaxes several in step."""
         results: Iterable[Evaluation] = map(self.oracle.evaluate, crystals)
         if len(crystals) > 1 and self.oracle.batch_size > 1:
-            results = self.oracle.evaluate_many(crystals)
+            # A short outage spoils every relaxation in the batch, and may be over by the batch's end.
+            results = (
+                self.oracle.evaluate(crystal) if result.status == Status.ERROR else result
+                for crystal, result in zip(crystals, self.oracle.evaluate_many(crystals), strict=True)
+            )
         elif len(crystals) > 1 and self._workers > 1:
-            evaluate = partial(_evaluate_in_helper, self.oracle, self.oracle.identity, self._built_in, self.sound)
+            evaluate = partial(_evaluate_in_helper, self.oracle, self.oracle.identity, self._built_in, self.probes)
             results = (self._pool or self._start_pool()).map(evaluate, crystals, tries=2)
         return map(self._with_properties, results)
 
@@ -70,7 +74,7 @@ class RoundEvaluator:
 
     def _with_properties(self, result: Evaluation) -> Evaluation:
         if result.status == Status.ERROR:
-            require_working(self.oracle, self.sound)
+            require_working(self.oracle, self.probes)
         if not self._functions or result.status != Status.OK:
             return result
         started = time.perf_counter()
@@ -82,7 +86,7 @@ class RoundEvaluator:
         """A function that raises ends the episode: a fault in it must not pass for a policy that finds nothing."""
         if (function := self._functions[name]) is None:
             if (value := properties.BUILT_IN[name](self.oracle, result)) is None:
-                require_working(self.oracle, self.sound)
+                require_working(self.oracle, self.probes)
             return value
         try:
             value = function(result.structure)
@@ -95,14 +99,14 @@ class RoundEvaluator:
 
 
 def _evaluate_in_helper(
-    oracle: Oracle, identity: Any, built_in: Mapping[str, Objective], sound: Crystal | None, crystal: Crystal
+    oracle: Oracle, identity: Any, built_in: Mapping[str, Objective], probes: list[Crystal], crystal: Crystal
 ) -> Evaluation:
     """The oracle is loaded again here, from files that may have changed since."""
     if changes := list(differences(identity or {}, oracle.identity or {})):
         raise MadeError(f"The oracle was edited while in use ({changes[0]}). Restore it, and run again.")
     with threadpool_limits(1):
         evaluator = RoundEvaluator(oracle, built_in)
-        evaluator.sound = sound
+        evaluator.probes = probes
         return evaluator.evaluate(crystal)
 
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 import random
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from made._utils import atomic_write, cache_folder, digest, progress
@@ -17,7 +16,11 @@ from made.oracles.relax.batches import chunks
 
 
 def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) -> list[Evaluation]:
-    """The oracle's answer for each crystal, in order, from the cache where it is there."""
+    """The oracle's answer for each crystal, in order, from the cache where it is there. An outage raises."""
+
+    def retry(errors: Sequence[Crystal], probes: Sequence[Crystal]) -> list[Evaluation]:
+        return [store(oracle, crystal, outages.evaluate_checked(oracle, probes, crystal)) for crystal in errors]
+
     answers: dict[Crystal, Evaluation] = {}
     distinct = list(set(crystals))
     random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
@@ -25,12 +28,17 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
         for chunk in chunks(distinct, oracle.batch_size):
             answers |= _through_cache(oracle, chunk)
             update(len(answers))
-    outages.retry_errors(oracle, answers, partial(outages.evaluate_checked, oracle))
+    outages.retry_errors(oracle, answers, retry)
     return [answers[crystal] for crystal in crystals]
 
 
 def evaluate_cached(oracle: Oracle, crystal: Crystal) -> Evaluation:
-    return _through_cache(oracle, [crystal])[crystal]
+    """An outage raises."""
+    answers = _through_cache(oracle, [crystal])
+    probes = outages.probes_for(oracle, answers)
+    if answers[crystal].status == Status.ERROR:
+        outages.require_working(oracle, probes)
+    return answers[crystal]
 
 
 def _through_cache(oracle: Oracle, crystals: Sequence[Crystal]) -> dict[Crystal, Evaluation]:

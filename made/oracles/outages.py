@@ -1,54 +1,71 @@
 """Telling a fault of the oracle, such as a lost licence server or GPU, from a fault of one structure."""
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+from ase.build import bulk
+from ase.data import atomic_numbers
 
 from made.crystals import Crystal
+from made.crystals.volumes import dense_volume
 from made.errors import RunStopped
 from made.oracles.evaluation import Evaluation, Status
 from made.oracles.meter import metered
 from made.oracles.oracle import Oracle
 
-_sound_crystals: weakref.WeakKeyDictionary[Oracle, Crystal] = weakref.WeakKeyDictionary()
+MIN_PROBE_VOLUME = 12.0  # Å³ an atom
+PROBE_VOLUME_RATIO = 1.5  # to the volume of an unusually dense crystal
+
+_smallest_results: weakref.WeakKeyDictionary[Oracle, Crystal] = weakref.WeakKeyDictionary()
 
 
-def require_working(oracle: Oracle, sound: Crystal | None) -> None:
-    """After an error: stop if the oracle now also fails on `sound`, a crystal that it has evaluated before."""
-    if sound is None or not oracle.is_live:
+def require_working(oracle: Oracle, probes: Sequence[Crystal]) -> None:
+    """After an error: stop if the oracle also fails on all the `probes`, which should give it no trouble."""
+    if not probes or not oracle.is_live:
         return
     with metered():  # it is not the policy's cost
-        check = oracle.without_relaxing.evaluate(sound)
-    if check.status == Status.ERROR:
-        raise RunStopped(
-            f"The oracle {oracle.name} has stopped working: it now fails on {sound.formula} too ({check.reason}). "
-            "No query was spent on this. Mend it, and the same command or step goes on from here."
-        )
+        for probe in probes:
+            if (check := oracle.without_relaxing.evaluate(probe)).status != Status.ERROR:
+                return
+    raise RunStopped(
+        f"The oracle {oracle.name} is not working: it fails even on plain {probe.reduced_formula} ({check.reason}). "
+        "No query was spent on this. Mend it, and the same command or step goes on from here."
+    )
 
 
-def smallest_result(evaluations: Iterable[Evaluation]) -> Crystal | None:
-    return min((each.crystal for each in evaluations if each.crystal), key=len, default=None)
+def probes_for(oracle: Oracle, answers: Mapping[Crystal, Evaluation]) -> list[Crystal]:
+    """The smallest crystal that the oracle has given, now or earlier. Failing that, each element in a one-atom cell."""
+    results = [answer.crystal for answer in answers.values() if answer.crystal]
+    if oracle in _smallest_results:
+        results.insert(0, _smallest_results[oracle])
+    if results:
+        _smallest_results[oracle] = min(results, key=len)
+        return [_smallest_results[oracle]]
+    return list(map(_close_packed, sorted({symbol for crystal in answers for symbol in crystal.amounts})))
 
 
 def retry_errors(
     oracle: Oracle,
     answers: dict[Crystal, Evaluation],
-    evaluate: Callable[[Sequence[Crystal], Crystal], Sequence[Evaluation]],
+    evaluate: Callable[[Sequence[Crystal], Sequence[Crystal]], Sequence[Evaluation]],
 ) -> None:
     """Evaluate the errors of a long list once more, as an outage may have come and gone while it was worked through.
 
-    `evaluate(crystals, sound)` is `evaluate_checked`, wherever the oracle runs.
+    `evaluate(crystals, probes)` calls `evaluate_checked` for each, wherever the oracle runs.
     """
-    sound = _sound_crystals.get(oracle) or smallest_result(answers.values())
-    if sound:
-        _sound_crystals[oracle] = sound
-        if errors := [crystal for crystal, answer in answers.items() if answer.status == Status.ERROR]:
-            answers.update(zip(errors, evaluate(errors, sound), strict=True))
+    probes = probes_for(oracle, answers)
+    if errors := [crystal for crystal, answer in answers.items() if answer.status == Status.ERROR]:
+        with metered():  # each has been charged once
+            answers.update(zip(errors, evaluate(errors, probes), strict=True))
 
 
-def evaluate_checked(oracle: Oracle, crystals: Sequence[Crystal], sound: Crystal) -> list[Evaluation]:
-    answers = []
-    for crystal in crystals:
-        answers.append(oracle.evaluate(crystal))
-        if answers[-1].status == Status.ERROR:
-            require_working(oracle, sound)
-    return answers
+def evaluate_checked(oracle: Oracle, probes: Sequence[Crystal], crystal: Crystal) -> Evaluation:
+    if (answer := oracle.evaluate(crystal)).status == Status.ERROR:
+        require_working(oracle, probes)
+    return answer
+
+
+def _close_packed(symbol: str) -> Crystal:
+    volume = max(MIN_PROBE_VOLUME, PROBE_VOLUME_RATIO * dense_volume(np.array([atomic_numbers[symbol]])))
+    return Crystal.of(bulk(symbol, "fcc", a=(4 * volume) ** (1 / 3)))

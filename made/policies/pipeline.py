@@ -38,6 +38,11 @@ class Pipeline(Component):
         return self.best_of(state, self.planner.plan(state, space)).structure
 
     def best_of(self, state: State, formulas: Sequence[Formula]) -> Crystal:
+        kept = self.shortlist(state, formulas)
+        return kept[int(scores_of(self.selector, state, kept).argmax())]
+
+    def shortlist(self, state: State, formulas: Sequence[Formula]) -> list[Crystal]:
+        """The candidates that reach the selector."""
         candidates = as_crystals(self.generator.generate(state, formulas, self.candidates_per_formula), state)
         if not candidates:
             raise NoCandidate(
@@ -51,8 +56,7 @@ class Pipeline(Component):
         if not kept:
             state.notes["filters overruled"] += 1  # as published: a poor query beats none
             kept = candidates
-        kept = unlike_pending(kept, state)
-        return kept[int(scores_of(self.selector, state, kept).argmax())]
+        return unlike_pending(kept, state)
 
 
 def unlike_pending(candidates: list[Crystal], state: State) -> list[Crystal]:

@@ -1,5 +1,6 @@
 """What the two RL environments share: the episode, live or replayed; the draw of a system; masks and rewards."""
 
+import itertools
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from made.io import parse_systems
 from made.known import KnownSet, sources
 from made.known.binding import warn_of_unbound_elements
 from made.oracles import DEFAULT_ORACLE, evaluate_all, evaluate_cached
-from made.oracles.outages import require_working
+from made.policies.component import Component, parts
 
 SHAPING_SCALE = 0.1  # eV/atom
 
@@ -86,16 +87,17 @@ class MaskedEnv(EpisodeEnv):
         return episode, {"system": system_name(system)}
 
     def _evaluate(self, crystals: list[Crystal]) -> Iterable[oracles.Evaluation]:
-        if self.pool:
-            return map(self._oracle.evaluate, crystals)
-        answers = [evaluate_cached(self._oracle, crystal) for crystal in crystals]
-        if any(answer.status == oracles.Status.ERROR for answer in answers):
-            require_working(self._oracle, self._system.known.smallest)
-        return answers
+        return map(self._oracle.evaluate if self.pool else partial(evaluate_cached, self._oracle), crystals)
 
     def _info(self, queries: Sequence[Query]) -> dict[str, Any]:
         (query,) = queries
         return query.scalar_info() | {"formula": query.formula, "discoveries": self._started().counter.discoveries}
+
+    def _require_systems(self, component: object) -> None:
+        """Refuse a generator or selector that cannot work on a system, before any known set is relaxed."""
+        for part, system in itertools.product(parts(component), self.systems):
+            if isinstance(part, Component):
+                part.require(system)
 
     def _declare_spaces(self, actions: int, columns: Sequence[str]) -> None:
         self.columns = tuple(columns)

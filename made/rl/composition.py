@@ -44,6 +44,8 @@ class CompositionEnv(MaskedEnv):
         selector = selector_on_pool(selector, self.pool) if self.pool else selector
         parts = {"generator": generator or "template", "selector": selector}
         self._pipeline = Pipeline.parse(parts | {"candidates_per_formula": candidates_per_formula})
+        if not self.pool:
+            self._require_systems(self._pipeline)
         self._counts = every_formula(self.systems[0], self.rules.max_atoms).counts
         self._float_counts = self._counts.astype(float)
         self._starts: dict[System, tuple[features.FeatureTable, dict[int, list[Crystal]]]] = {}
@@ -60,6 +62,7 @@ class CompositionEnv(MaskedEnv):
         table, by_action = self._starts[system]
         self._table = table.copy()
         self._by_action = dict(by_action)
+        self._asked: tuple[int, int] | None = None  # the step and the action that the shortlist is for
 
     def _start(self, episode: Episode) -> tuple[features.FeatureTable, dict[int, list[Crystal]]]:
         system = episode.known.system
@@ -84,13 +87,23 @@ class CompositionEnv(MaskedEnv):
 
     def _chosen(self, episode: Episode, choice: int) -> Crystal:
         if not self.pool:
-            try:
-                return self._pipeline.best_of(episode.state, [self.formulas[choice]])
-            except NoCandidate as error:
-                self._table.rows[choice, features.ALLOWED] = 0
-                raise InvalidStructure(str(error)) from None
+            return self._generated(episode, choice)
         candidates = self._by_action[choice]
         best = int(scores_of(self._pipeline.selector, episode.state, candidates).argmax()) if len(candidates) > 1 else 0
         self._by_action[choice] = candidates[:best] + candidates[best + 1 :]
         self._table.rows[choice, features.ALLOWED] = len(candidates) > 1
         return candidates[best]
+
+    def _generated(self, episode: Episode, choice: int) -> Crystal:
+        """Generators do not repeat themselves, so a step that an outage cut short keeps what it had got so far."""
+        if self._asked != (episode.step, choice):
+            try:
+                self._shortlist = self._pipeline.shortlist(episode.state, [self.formulas[choice]])
+            except NoCandidate as error:
+                self._table.rows[choice, features.ALLOWED] = 0
+                raise InvalidStructure(str(error)) from None
+            self._asked = episode.step, choice
+        if len(self._shortlist) > 1:
+            best = int(scores_of(self._pipeline.selector, episode.state, self._shortlist).argmax())
+            self._shortlist = [self._shortlist[best]]
+        return self._shortlist[0]

@@ -45,6 +45,10 @@ class SelectionEnv(MaskedEnv):
             self.pool.surrogate.require_same(surrogate, "the environment")
         self.surrogate = self.pool.surrogate if self.pool else oracles.load(surrogate or features.DEFAULT_SURROGATE)
         self._generator = registry.build("generator", generator or "template")
+        if not self.pool:
+            self._require_systems(self._generator)
+            for system in self.systems:
+                self.surrogate.require(system)
         self._places = candidates
         self._features: dict[System, features.CandidateFeatures] = {}
         self._starts: dict[System, features.FeatureTable] = {}
@@ -52,6 +56,7 @@ class SelectionEnv(MaskedEnv):
         self._declare_spaces(candidates, features.FORMULA_COLUMNS + features.CANDIDATE_COLUMNS)
 
     def _begin(self, episode: Episode) -> None:
+        self._offer_step = 0
         if (system := episode.known.system) not in self._features:
             candidate_features = features.CandidateFeatures(
                 system, episode.known.entries, self.surrogate, self.rules.tolerance
@@ -72,7 +77,9 @@ class SelectionEnv(MaskedEnv):
             self.offer = list(map(self._system.candidates.__getitem__, self._offered.tolist()))
             padded[: len(self.offer)] = self._table.catch_up(self._history, hull).take(self._offered, axis=0)
             return padded
-        self.offer = self._generated(episode) if episode.budget_left else []
+        if self._offer_step != episode.step:  # or else an outage of the surrogate cut this step short
+            self.offer = self._generated(episode) if episode.budget_left else []
+            self._offer_step = episode.step
         if self.offer:
             table = features.FeatureTable(*self._features[episode.known.system].rows(self.offer))
             padded[: len(self.offer)] = table.catch_up(self._history, hull)

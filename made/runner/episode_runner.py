@@ -40,7 +40,7 @@ def play(models: ModelSpecs, record: records.Record, helpers: int, send: Send) -
 
 def _play(models: ModelSpecs, record: records.Record, evaluator: RoundEvaluator, send: Send) -> None:
     header = record.header
-    evaluator.sound = record.known.smallest
+    evaluator.probes = [record.known.smallest]
     journal = Journal(
         record.exchanges,
         finished_steps=len(record.queries),

@@ -30,8 +30,8 @@ def relax_all(
             {each: cache.store(oracle, each, result) for each, result in zip(chunk, evaluations, strict=True)}
         )
 
-    def retry(errors: Sequence[Crystal], sound: Crystal) -> list[Evaluation]:
-        again = workers.map_with_progress(partial(_evaluate_checked, sent, sound), errors, description)
+    def retry(errors: Sequence[Crystal], probes: Sequence[Crystal]) -> list[Evaluation]:
+        again = workers.map_with_progress(partial(_evaluate_checked, sent, probes), errors, description)
         return [cache.store(oracle, crystal, answer) for crystal, answer in zip(errors, again, strict=True)]
 
     sent = files.for_workers(models) if files else models
@@ -44,5 +44,5 @@ def _evaluate(models: ModelSpecs, crystals: Sequence[Crystal]) -> list[Evaluatio
     return on_this_node(models).load_oracle().evaluate_many(crystals)
 
 
-def _evaluate_checked(models: ModelSpecs, sound: Crystal, crystal: Crystal) -> Evaluation:
-    return outages.evaluate_checked(on_this_node(models).load_oracle(), [crystal], sound)[0]
+def _evaluate_checked(models: ModelSpecs, probes: Sequence[Crystal], crystal: Crystal) -> Evaluation:
+    return outages.evaluate_checked(on_this_node(models).load_oracle(), probes, crystal)

@@ -1,6 +1,7 @@
 """made/Composition-v0 and made/Selection-v0, live and replayed, and the flat wrapper."""
 
 import dataclasses
+import pickle
 
 import gymnasium
 import numpy as np
@@ -45,6 +46,34 @@ def test_both_checkers_pass_and_twins_agree(name, replayed):
     check_env(build().unwrapped)
     check_sb3(build().unwrapped)
     np.testing.assert_equal(rollout(build(), 3), rollout(build(), 3))
+
+
+@pytest.mark.parametrize("replayed", [False, True])
+@pytest.mark.parametrize("name", IDS)
+def test_a_pickled_environment_goes_on_as_the_original_does(name, replayed, pool):
+    env = gymnasium.make(name, pool=pool, budget=4, max_atoms=4) if replayed else live(name)
+    env.reset(seed=0)
+    env.step(env.unwrapped.action_masks().argmax())
+    twin = pickle.loads(pickle.dumps(env))
+    for _ in range(3):
+        action = env.unwrapped.action_masks().argmax()
+        np.testing.assert_equal(twin.step(action)[:4], env.step(action)[:4])
+    assert [each.submitted for each in twin.unwrapped.state.queries] == [
+        each.submitted for each in env.unwrapped.state.queries
+    ]
+
+
+@pytest.mark.parametrize("name", IDS)
+def test_a_subprocess_can_send_its_environment_back(name, pool):
+    envs = gymnasium.make_vec(name, 2, "async", pool=pool, budget=4, max_atoms=4)
+    try:
+        envs.reset(seed=0)
+        copies = envs.get_attr("unwrapped")
+        actions = [mask.argmax() for mask in envs.call("action_masks")]
+        rewards = envs.step(np.array(actions))[1]
+    finally:
+        envs.close(terminate=True)
+    assert [copy.step(action)[1] for copy, action in zip(copies, actions, strict=True)] == rewards.tolist()
 
 
 def test_every_registered_environment_is_checked_somewhere():
