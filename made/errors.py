@@ -7,6 +7,8 @@ from collections.abc import Iterable
 MAX_CHOICES_LISTED = 16
 MIN_SECRET_LENGTH = 8
 
+_secrets: set[str] = set()  # those given as settings
+
 
 class MadeError(ValueError):
     """Bad input or set-up. The message names the cause and the remedy; the command line prints it alone.
@@ -45,11 +47,17 @@ def describe(error: BaseException) -> str:
 
 
 def redacted(text: str, key: str | None = None) -> str:
-    """Without `key` or any credential of the environment: libraries and servers like to quote the one that failed."""
-    for secret in (key or "", *(value.strip() for name, value in os.environ.items() if is_secret(name))):
+    """Without `key` or any other credential: libraries and servers like to quote the one that failed."""
+    for secret in (key or "", *_secrets, *(value.strip() for name, value in os.environ.items() if is_secret(name))):
         if len(secret) >= MIN_SECRET_LENGTH:
             text = text.replace(secret, "***")
     return text
+
+
+def keep_secret(value: object) -> None:
+    """From now on, leave this out of what `describe` says."""
+    if isinstance(value, str):
+        _secrets.add(value)
 
 
 def is_secret(name: str) -> bool:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from made._utils.files import digest, existing_path, file_hash
-from made._utils.settings import unknown_key
+from made._utils.settings import unknown_key, without_secrets
 from made.errors import MadeError, describe, unknown_name
 
 
@@ -61,6 +61,7 @@ def construct(factory: Any, arguments: Mapping[str, Any], name: str) -> Any:
         for key in arguments:
             if key not in parameters:
                 raise MadeError(f"{name}: {unknown_key(key, parameters)}")
+    without_secrets(arguments)  # so that no message quotes one, from here on
     try:
         return factory(**arguments)
     except MadeError:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pydantic
 
 from made._utils.files import digest
-from made.errors import MadeError, is_secret, unknown_name
+from made.errors import MadeError, is_secret, keep_secret, redacted, unknown_name
 
 MASK = "***"
 _ABSENT = "(not set)"
@@ -15,6 +15,7 @@ _ABSENT = "(not set)"
 _CREDENTIALS = {"api", "access", "auth", "secret", "private", "license", "licence", "bearer"}
 _ORDINARY = {"sort", "sorting", "rank", "order", "group", "cache", "index", "lookup", "energy", "score", "info", "data"}
 _ORDINARY |= {"stop", "start", "end", "pad", "mask", "bos", "eos", "sep", "cls", "unk"}
+_RANDOM_TEXT = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{16}")  # as in a key, and not in a word or a column's name
 
 
 class Settings(pydantic.BaseModel):
@@ -54,12 +55,23 @@ def differences(before: Any, now: Any, prefix: str = "") -> Iterator[str]:
     if isinstance(before, Mapping) and isinstance(now, Mapping):
         for key in {**before, **now}:
             yield from differences(before.get(key, _ABSENT), now.get(key, _ABSENT), f"{prefix}{key}.")
+    elif _are_lists_of_mappings(before, now):
+        for index, pair in enumerate(zip(before, now, strict=True)):
+            yield from differences(*pair, f"{prefix}{index}.")
     elif before != now and not (before == MASK and is_secret(prefix.rstrip(".").rpartition(".")[2])):
         yield f"{prefix.rstrip('.')} from {before} to {now}"
 
 
+def _are_lists_of_mappings(before: Any, now: Any) -> bool:
+    are_lists = isinstance(before, list) and isinstance(now, list)
+    return are_lists and len(before) == len(now) and any(isinstance(item, Mapping) for item in before)
+
+
 def without_secrets(value: Any) -> Any:
-    """A copy fit for a record: anything under a key that sounds like a credential is masked."""
+    """A copy fit for a record: anything under a key that sounds like a credential is masked.
+
+    `describe` leaves those values out of every later message, too.
+    """
     if isinstance(value, Mapping):
         return {key: _masked(str(key), item) for key, item in value.items()}
     return [without_secrets(item) for item in value] if isinstance(value, list | tuple) else value
@@ -68,8 +80,13 @@ def without_secrets(value: Any) -> Any:
 def _masked(name: str, value: Any) -> Any:
     """A credential may change between runs. What only might be one keeps a hash, so that a change is noticed."""
     qualifier, last = ["", *re.split("[-_]", name.lower())][-2:]
-    if not is_secret(name) or value is None or (last in {"key", "token"} and qualifier in _ORDINARY):
+    if not is_secret(name) or value is None or isinstance(value, bool):
         return without_secrets(value)
     if last not in {"key", "token"} or qualifier in _CREDENTIALS:
+        keep_secret(value)
         return MASK
+    if isinstance(value, str) and (_RANDOM_TEXT.search(value) or redacted(value) != value):
+        keep_secret(value)
+    elif qualifier in _ORDINARY:
+        return without_secrets(value)
     return f"{MASK} (hash {digest(repr(value))[:6]})"

@@ -9,7 +9,7 @@ from pathlib import Path
 import ase.io
 
 from made import oracles
-from made._utils import as_text, atomic_write, notice, text_table, unknown_key
+from made._utils import as_text, atomic_write, notice, require_writable, text_table, unknown_key
 from made.config.overrides import parse_override
 from made.crystals import MAX_ELEMENTS, Crystal, System, system_name
 from made.crystals.matching import matches
@@ -35,6 +35,8 @@ def main(arguments: Namespace) -> int:
     out = settings.out if "out" in keys else None
     if out and (out.suffix != ".extxyz" or out.exists() or not out.parent.is_dir()):
         raise MadeError(f"out={out} must be a new file ending in .extxyz, in a folder that exists.")
+    if out:
+        require_writable(out.parent)
     found = _read(files)
     oracle = oracles.load(settings.oracle)
     for label, crystal in zip(found.labels, found.crystals, strict=True):

@@ -2,7 +2,9 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from pathlib import Path
 
+from made import records
 from made._utils import as_text, notice, text_table
 from made.runner import plan
 from made.runner.settings import Sweep, compose_all
@@ -19,16 +21,22 @@ def main(arguments: Namespace) -> int:
         print(_listing(sweeps), end="")
         return 0
     failures = run(out, checked)
+    try:
+        if records.run_folders(out) or not failures:
+            _summarise(out)
+    finally:  # a fault in the summary must not hide these
+        if failures:
+            shown = [f"  {episode}: {reason}" for episode, reason in list(failures.items())[:FAILURES_SHOWN]]
+            notice("\n".join([f"{len(failures)} episode(s) failed. The same command tries them again.", *shown]))
+    return int(bool(failures))
 
+
+def _summarise(out: Path) -> None:
     from made.report.results import load_results
     from made.report.text import summary_text, write_summary
 
     write_summary(results := load_results(out), out / "report")
     print(f"\n{summary_text(results)}\nThe table and the curves are in {out / 'report'}; `made report` adds the page.")
-    if failures:
-        shown = [f"  {episode}: {reason}" for episode, reason in list(failures.items())[:FAILURES_SHOWN]]
-        notice("\n".join([f"{len(failures)} episode(s) failed. The same command tries them again.", *shown]))
-    return int(bool(failures))
 
 
 def _listing(sweeps: Sequence[Sweep]) -> str:

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections import Counter, defaultdict
-from pathlib import Path
 
 from made._utils import as_text, existing_path, is_locked, text_table
 from made.errors import MadeError
@@ -16,7 +15,7 @@ EXIT_UNFINISHED = 3
 def main(arguments: Namespace) -> int:
     out = existing_path(arguments.folder, "results folder")
     by_policy: defaultdict[str, list[plan.EpisodeProgress]] = defaultdict(list)
-    for folder in (out, *sorted(filter(Path.is_dir, out.iterdir()))):
+    for folder in (out, *sorted(out.glob("*/"))):
         for each in plan.stored_progress(folder):
             by_policy[each.policy if folder == out else f"{each.policy} ({folder.name})"].append(each)
     if not by_policy:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from made import records
-from made._utils import existing_path, tracked
+from made._utils import differences, existing_path, tracked
 from made.envs import Rules
 from made.errors import MadeError
 from made.records import Record
@@ -27,7 +27,12 @@ class Setup:
 
     def accepts(self, record: Record) -> bool:
         content = record.header.settings["known_content"]
-        is_alike = all(record.header.settings.get(key) == self.settings[key] for key in MUST_AGREE)
+        settings = {key: record.header.settings.get(key) for key in MUST_AGREE}
+        # A run that was extended may have older records, which mask more of the oracle's arguments.
+        is_alike = settings == self.settings or (
+            _folder(record) == self.folder
+            and not (any(differences(settings, self.settings)) and any(differences(self.settings, settings)))
+        )
         return is_alike and self.contents.setdefault(record.header.system, content) == content
 
     def labelled(self, policy: str) -> str:

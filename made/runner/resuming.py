@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from made import records
-from made._utils import differences, notice
+from made._utils import differences, notice_once
 from made.errors import MadeError
 
 DIFFERENCES_SHOWN = 6
@@ -33,13 +33,13 @@ def recorded_queries(
             changes = list(differences(before["policy"], policies[header.policy], f"policies.{header.policy}."))
             folder = records.policy_folder(out, header.policy)
             remedy = f"Restore it, give the policy a new `name`, delete {folder}, or choose another `out`."
-        if not changes and header.policy in policies and before["policy"] != policies[header.policy]:
-            unchecked.add(header.policy)
         if changes:
             listed = "; ".join(changes[:DIFFERENCES_SHOWN])
             raise MadeError(f"{out} was run with other settings. Changed: {listed}. {remedy}")
+        if before["oracle"] != shared["oracle"] or before["policy"] != policies.get(header.policy, before["policy"]):
+            unchecked.add(header.policy)
     for policy in sorted(unchecked):
-        notice(
+        notice_once(
             f"The records of {policy} hide an argument as ***, so a change to it cannot be noticed. "
             "If you changed it, choose another `out`."
         )

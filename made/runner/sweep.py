@@ -52,7 +52,11 @@ class CheckedSweep:
     contents: dict[str, str]
 
     def recorded(self) -> dict[Path, int]:
-        return recorded_queries(self.sweep.out, self.shared, self.policies, self.contents)
+        counts = recorded_queries(self.sweep.out, self.shared, self.policies, self.contents)
+        for key in plan.episodes_of(self.sweep):
+            if (path := records.record_path(self.sweep.out, *key)) not in counts and path.exists():
+                raise MadeError(f"{path} is a copy of another episode, in the place of one to be run. Move it away.")
+        return counts
 
 
 def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:

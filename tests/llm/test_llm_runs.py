@@ -48,6 +48,14 @@ def test_exchanges_costs_and_fallbacks_are_recorded_and_shown(run, llm, tmp_path
     assert main(["transcript", f"{tmp_path}/out", "--policy", "other"]) == 2
 
 
+def test_a_transcript_covers_the_variants_of_a_grid(run, tmp_path, capsys):
+    run("budget=1", "grid.tolerance=[0.1,0.01]")
+    assert main(["transcript", f"{tmp_path}/out"]) == 0
+    text = capsys.readouterr().out
+    assert "query 1 (tolerance=0.1)" in text and "query 1 (tolerance=0.01)" in text
+    assert main(["transcript", f"{tmp_path}/out/tolerance=0.1"]) == 0 and capsys.readouterr().out.count("===") == 1
+
+
 def test_dspy_prices_a_model_that_it_knows_and_others_stay_unknown(run, tmp_path):
     assert "unknown" in run(out="other")
     run("llm.model=openai/gpt-4o-mini")

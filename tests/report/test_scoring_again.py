@@ -172,6 +172,14 @@ def their_episode(steps, stated):
     )
 
 
+def test_a_trajectory_is_not_held_to_the_size_limit_of_settings(tmp_path):
+    (folder := tmp_path / "run/trajectories").mkdir(parents=True)
+    episode = json.loads(their_episode([(b2(), -4.6, True)], 1)) | {"agent_state": [0.123456789] * 300_000}
+    assert (folder / "episode_000.json").write_text(json.dumps(episode)) > 2**21
+    assert main(["import", f"{tmp_path}/run", "--out", f"{tmp_path}/out"]) == 0
+    assert made.load_results(tmp_path / "out").episodes["discoveries"].tolist() == [1]
+
+
 def test_the_authors_folders_are_imported_with_their_true_curves(tmp_path, capsys):
     """Rock salt is stable until B2 sinks it, so summing their flags would give 3, not 2."""
     steps = [(b1(), -4.1, True), (b2(), -4.6, True), (b2(a=3), float("inf"), False), (l12(), -4.85, True)]
