@@ -41,14 +41,14 @@ def orbits(crystal: Crystal) -> np.ndarray:
     return found.orbits if found else np.arange(len(crystal))
 
 
-def proper_operations(crystal: Crystal, symprec: float) -> tuple[np.ndarray, np.ndarray] | None:
-    """Those that keep handedness: each one's Cartesian rotation, and the atom to which it takes each atom."""
+def operations(crystal: Crystal, symprec: float, mirrors: bool) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each one's Cartesian matrix, and the atom to which it takes each atom. `mirrors` allows improper ones."""
     if not (found := _ask(spglib.get_symmetry, crystal, symprec)):
         return None
-    is_proper = np.linalg.det(found["rotations"]) > 0
-    rotations = found["rotations"][is_proper]
+    is_allowed = (np.linalg.det(found["rotations"]) > 0) | mirrors
+    rotations = found["rotations"][is_allowed]
     images = []
-    for rotation, translation in zip(rotations, found["translations"][is_proper], strict=True):
+    for rotation, translation in zip(rotations, found["translations"][is_allowed], strict=True):
         gaps = (crystal.fractions @ rotation.T + translation)[:, None] - crystal.fractions
         images.append(abs(gaps - gaps.round()).sum(axis=2).argmin(axis=1))
     return crystal.cell.T @ rotations @ np.linalg.inv(crystal.cell.T), np.array(images)

@@ -17,6 +17,7 @@ from made.crystals import Crystal
 from made.envs.objectives import Objective
 from made.errors import MadeError, describe
 from made.oracles import Evaluation, Oracle, Status, properties
+from made.oracles.oracle import in_order
 from made.oracles.outages import require_working
 
 UNLIMITED = WorkerLimits(timeout_seconds=sys.float_info.max)  # the oracle and the sweep have limits of their own
@@ -42,17 +43,18 @@ class RoundEvaluator:
         return self._with_properties(self.oracle.evaluate(crystal))
 
     def evaluate_round(self, crystals: Sequence[Crystal]) -> Iterator[Evaluation]:
-        """In order, and each as soon as it is ready, unless the oracle relaxes several in step."""
+        """In order, and each as soon as it is ready."""
         results: Iterable[Evaluation] = map(self.oracle.evaluate, crystals)
-        if len(crystals) > 1 and self.oracle.batch_size > 1:
+        # Helpers relax one cell at a time, so they may stand in for a batch only where that changes no answer.
+        if len(crystals) > 1 and self._workers > 1 and "batch" not in (self.oracle.identity or {}):
+            evaluate = partial(_evaluate_in_helper, self.oracle, self.oracle.identity, self._built_in, self.probes)
+            results = (self._pool or self._start_pool()).map(evaluate, crystals, tries=2)
+        elif len(crystals) > 1 and self.oracle.batch_size > 1:
             # A short outage spoils every relaxation in the batch, and may be over by the batch's end.
             results = (
                 self.oracle.evaluate(crystal) if result.status == Status.ERROR else result
-                for crystal, result in zip(crystals, self.oracle.evaluate_many(crystals), strict=True)
+                for crystal, result in zip(crystals, in_order(self.oracle, crystals), strict=True)
             )
-        elif len(crystals) > 1 and self._workers > 1:
-            evaluate = partial(_evaluate_in_helper, self.oracle, self.oracle.identity, self._built_in, self.probes)
-            results = (self._pool or self._start_pool()).map(evaluate, crystals, tries=2)
         return map(self._with_properties, results)
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from made._utils import atomic_write, cache_folder, digest, progress
@@ -11,8 +11,7 @@ from made.crystals import Crystal
 from made.errors import MadeError
 from made.oracles import meter, outages
 from made.oracles.evaluation import Evaluation, Status
-from made.oracles.oracle import Oracle
-from made.oracles.relax.batches import chunks
+from made.oracles.oracle import Oracle, as_completed
 
 
 def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) -> list[Evaluation]:
@@ -24,9 +23,18 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
     answers: dict[Crystal, Evaluation] = {}
     distinct = list(set(crystals))
     random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
+
+    def not_cached() -> Iterator[Crystal]:
+        for crystal in distinct:
+            if found := lookup(oracle, crystal):
+                answers[crystal] = meter.charge(found)
+                update(len(answers))
+            else:
+                yield crystal
+
     with progress(description, len(distinct)) as update:
-        for chunk in chunks(distinct, oracle.batch_size):
-            answers |= _through_cache(oracle, chunk)
+        for crystal, answer in as_completed(oracle, not_cached()):
+            answers[crystal] = store(oracle, crystal, answer)
             update(len(answers))
     outages.retry_errors(oracle, answers, retry)
     return [answers[crystal] for crystal in crystals]
@@ -34,17 +42,12 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
 
 def evaluate_cached(oracle: Oracle, crystal: Crystal) -> Evaluation:
     """An outage raises."""
-    answers = _through_cache(oracle, [crystal])
-    probes = outages.probes_for(oracle, answers)
-    if answers[crystal].status == Status.ERROR:
+    found = lookup(oracle, crystal)
+    answer = meter.charge(found) if found else store(oracle, crystal, oracle.evaluate(crystal))
+    probes = outages.probes_for(oracle, {crystal: answer})
+    if answer.status == Status.ERROR:
         outages.require_working(oracle, probes)
-    return answers[crystal]
-
-
-def _through_cache(oracle: Oracle, crystals: Sequence[Crystal]) -> dict[Crystal, Evaluation]:
-    answers = {crystal: meter.charge(found) for crystal in crystals if (found := lookup(oracle, crystal))}
-    new = [crystal for crystal in crystals if crystal not in answers]
-    return answers | {c: store(oracle, c, answer) for c, answer in zip(new, oracle.evaluate_many(new), strict=True)}
+    return answer
 
 
 def store(oracle: Oracle, crystal: Crystal, evaluation: Evaluation) -> Evaluation:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -98,9 +98,8 @@ class Oracle:
         if isinstance(crystal, Evaluation):
             return crystal
         relaxation = Relaxation(crystal, self.settings)
-        # One BLAS thread: the matrices are small, and sums must not depend on how many cores there are.
         with (
-            _thread_pools().limit(limits=1, user_api="blas"),
+            _one_blas_thread(),
             relaxation.catching_failures(),
             deadline(self.settings.timeout_seconds) as check_time,
         ):
@@ -123,14 +122,7 @@ class Oracle:
         Returns:
             A result for each, in order.
         """
-        structures = list(structures)
-        batch = self._potential.batch if self.is_live else None
-        if not batch:
-            return list(map(self.evaluate, structures))
-        admitted = list(map(self._admitted, structures))
-        crystals = list(dict.fromkeys(each for each in admitted if isinstance(each, Crystal)))
-        answers = dict(batches.relax_together(crystals, batch.compute, batch.size, self.settings))
-        return [meter.charge(answers[each]) if isinstance(each, Crystal) else each for each in admitted]
+        return list(in_order(self, list(structures)))
 
     def _admitted(self, structure: object) -> Crystal | Evaluation:
         try:
@@ -148,6 +140,45 @@ class Oracle:
         if self.identity is None:
             return _of_calculator, (self.calculator(), self.settings)
         return _loaded, (self.name, self.settings.model_dump_json())
+
+
+def as_completed(oracle: Oracle, crystals: Iterable[Crystal]) -> Iterator[tuple[Crystal, Evaluation]]:
+    """Each crystal with its result, as soon as that is ready. `crystals` is read only as fast as there is room."""
+    batch = oracle._potential.batch if oracle.is_live else None
+    if not batch:
+        yield from ((crystal, oracle.evaluate(crystal)) for crystal in crystals)
+        return
+    refused: list[tuple[Crystal, Evaluation]] = []
+
+    def covered() -> Iterator[Crystal]:
+        for crystal in crystals:
+            if isinstance(answer := oracle._admitted(crystal), Evaluation):
+                refused.append((crystal, answer))
+            else:
+                yield crystal
+
+    for crystal, answer in batches.relax_together(covered(), batch, oracle.settings, _one_blas_thread):
+        yield crystal, meter.charge(answer)
+    yield from refused
+
+
+def in_order(oracle: Oracle, structures: Sequence[object]) -> Iterator[Evaluation]:
+    """Each result as soon as it and those before it are ready. In a batch, a repeat is relaxed once."""
+    if oracle.batch_size == 1:
+        yield from map(oracle.evaluate, structures)
+        return
+    admitted = list(map(oracle._admitted, structures))
+    completed = as_completed(oracle, dict.fromkeys(each for each in admitted if isinstance(each, Crystal)))
+    answers: dict[Crystal, Evaluation] = {}
+    given: set[Crystal] = set()
+    for each in admitted:
+        if isinstance(each, Evaluation):
+            yield each
+            continue
+        while each not in answers:
+            answers.update([next(completed)])
+        yield meter.charge(answers[each]) if each in given else answers[each]
+        given.add(each)
 
 
 def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
@@ -201,6 +232,11 @@ def _loaded(name: str, settings_json: str) -> Oracle:
     """A process loads each model once, however many episodes it plays."""
     settings = OracleSettings.parse(json.loads(settings_json))
     return Oracle(name, settings, load_potential(settings))
+
+
+def _one_blas_thread() -> Any:
+    """The matrices are small, and sums must not depend on how many cores there are."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @functools.cache

@@ -19,16 +19,31 @@ Answer = tuple[float, np.ndarray, np.ndarray]
 """Energy (eV), forces (eV/Å) and the 3 x 3 stress (eV/Å³)."""
 Compute = Callable[[np.ndarray, np.ndarray], Answer]
 """From a cell and positions."""
-ComputeBatch = Callable[[list[Atoms]], list[Answer]]
 Relaxed = tuple[Crystal, int, Answer]
 """The last geometry, the steps to it, and the answer there."""
 Relax = Callable[[Crystal, OracleSettings, Callable[[], None]], Relaxed]
 """The last argument raises once time is up."""
 
 
+class Geometry(NamedTuple):
+    """Where a relaxation has got to."""
+
+    start: Crystal
+    cell: np.ndarray
+    positions: np.ndarray
+
+    @property
+    def atoms(self) -> Atoms:
+        return Atoms(self.start.numbers, self.positions, cell=self.cell, pbc=True)
+
+
+ComputeBatch = Callable[[list[Geometry]], list[Answer]]
+
+
 class Batch(NamedTuple):
-    size: int
-    compute: ComputeBatch
+    size: int  # cells in one call, at most
+    start: Callable[[], ComputeBatch]  # called once for each set of relaxations
+    atoms: int | None = None  # a call that holds this many takes no further cell
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,16 @@ from made._utils import Settings
 
 class OracleSettings(Settings):
     # The potential: one of the built-in models, or any ASE calculator.
-    model: Literal["sevennet-0", "sevennet-l3i5", "emt", "orb-v3", "mace-mp-0", "chgnet", "espresso"] | None = None
+    model: (
+        Literal[
+            "sevennet-0", "sevennet-l3i5", "nequix-oam", "nequix", "emt", "orb-v3", "mace-mp-0", "chgnet", "espresso"
+        ]
+        | None
+    ) = None
     engine: Literal["auto", "fast", "stock"] = "auto"
     device: str = "auto"
     precision: Literal["float32", "float64"] = "float32"
-    batch_size: PositiveInt | None = None  # for torch models; by default 32 on a GPU and 1 on a CPU
+    batch_size: PositiveInt | None = None  # cells in one call of the model; each model has a default for its device
     weights: str | None = None
     calculator: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)

@@ -6,10 +6,12 @@ from functools import partial
 from made._utils.workers import WorkerPool
 from made.crystals import Crystal
 from made.oracles import Evaluation, Oracle, cache, outages
-from made.oracles.relax.batches import chunks
 from made.runner.jobs import ModelSpecs
 from made.runner.launchers import ray_files
 from made.runner.sent_files import on_this_node
+
+BATCHES_PER_CHUNK = 8  # a chunk's last batches run part empty, and an interruption loses the whole of it
+MIN_CHUNKS = 8  # so that workers finish together, and progress shows
 
 
 def relax_all(
@@ -35,9 +37,15 @@ def relax_all(
         return [cache.store(oracle, crystal, answer) for crystal, answer in zip(errors, again, strict=True)]
 
     sent = files.for_workers(models) if files else models
-    workers.map_with_progress(partial(_evaluate, sent), chunks(todo, oracle.batch_size), description, keep)
+    workers.map_with_progress(partial(_evaluate, sent), _chunks(todo, oracle.batch_size), description, keep)
     outages.retry_errors(oracle, answers, retry)
     return [answers[crystal] for crystal in crystals]
+
+
+def _chunks(crystals: Sequence[Crystal], batch_size: int) -> list[Sequence[Crystal]]:
+    """How many to give a worker at a time: one, unless the oracle works in batches."""
+    size = min(BATCHES_PER_CHUNK * batch_size, max(batch_size, len(crystals) // MIN_CHUNKS)) if batch_size > 1 else 1
+    return [crystals[start : start + size] for start in range(0, len(crystals), size)]
 
 
 def _evaluate(models: ModelSpecs, crystals: Sequence[Crystal]) -> list[Evaluation]:

@@ -1,1 +1,1 @@
-"""A compiled CPU engine for the SevenNet checkpoints. docs/engine.md explains how it works."""
+"""A compiled CPU engine for SevenNet and Nequix. docs/engine.md explains how it works."""

@@ -1,5 +1,6 @@
-"""Everything about a geometry that the five convolutions share: who talks to whom, and along which edges."""
+"""Everything about a geometry that the convolutions share: which atoms are neighbours, and along which edges."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ class Basis(NamedTuple):
     seam: int  # the knot at which a second spline starts, as the cutoff function has a kink there
     powers: np.ndarray  # (terms, 4): each term's spherical harmonic, and its powers of x, y and z
     coefficients: np.ndarray  # (terms)
+
+    @classmethod
+    def of(cls, weights: Mapping[str, np.ndarray]) -> "Basis":
+        return cls(float(weights["spacing"]), int(weights["seam"]), weights["powers"], weights["coefficients"])
 
 
 class Graph(NamedTuple):
@@ -144,10 +149,18 @@ def edge_gradient(basis: Basis, vectors: np.ndarray, lengths: np.ndarray, edge_s
 
 
 @njit(cache=True)
-def forces(atoms: np.ndarray, gradient: np.ndarray, atom_count: int) -> np.ndarray:
-    result = np.zeros((atom_count, 3))
+def forces_and_virials(
+    atoms: np.ndarray, vectors: np.ndarray, gradient: np.ndarray, cell_of_atom: np.ndarray, cells: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The force on each atom (eV/Å) and each cell's stress times its volume (eV), from the gradient by each edge."""
+    forces = np.zeros((len(cell_of_atom), 3))
+    virials = np.zeros((cells, 3, 3))
     for edge in range(len(atoms)):
+        cell = cell_of_atom[atoms[edge, 0]]
         for axis in range(3):
-            result[atoms[edge, 0], axis] += gradient[edge, axis]
-            result[atoms[edge, 1], axis] -= gradient[edge, axis]
-    return result
+            forces[atoms[edge, 0], axis] += gradient[edge, axis]
+            forces[atoms[edge, 1], axis] -= gradient[edge, axis]
+            for other in range(3):
+                both = vectors[edge, axis] * gradient[edge, other] + vectors[edge, other] * gradient[edge, axis]
+                virials[cell, axis, other] += both / 2
+    return forces, virials

@@ -34,7 +34,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 def in_blocks(matrix: np.ndarray) -> np.ndarray:
     """(rows, channels) as (blocks, rows, WIDTH), the layout of everything that a kernel reads."""
     blocks = aligned_zeros(matrix.shape[1] // WIDTH, len(matrix))
-    blocks[:] = matrix.reshape(len(matrix), -1, WIDTH).swapaxes(0, 1)
+    blocks[:] = matrix.reshape(len(matrix), len(blocks), WIDTH).swapaxes(0, 1)
     return blocks
 
 
@@ -62,6 +62,11 @@ class Value:
 
     def __floordiv__(self, other: "Value | int") -> "Value":
         return self._emit("sdiv", other)
+
+    def inverse_root(self) -> "Value":
+        kind = ir.FunctionType(_LANES, [_LANES])
+        root = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.sqrt.v{WIDTH}f32")
+        return Value(self.builder, self.builder.fdiv(_llvm(1, _LANES), self.builder.call(root, [self.llvm])))
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from made._utils import optional, plugins
+from made._utils.downloads import Download
 from made.crystals import parse_element
 from made.errors import MadeError
 from made.oracles.potential import Potential
@@ -16,6 +17,8 @@ from made.oracles.settings import OracleSettings
 _MODELS = {
     "sevennet-0": ("sevennet:load", {"engine", "device", "batch_size"}),
     "sevennet-l3i5": ("sevennet:load", {"engine", "device", "batch_size"}),
+    "nequix-oam": ("nequix:load", {"engine", "device", "batch_size", "weights"}),
+    "nequix": ("nequix:load", {"engine", "device", "batch_size", "weights"}),
     "emt": ("calculator:load_emt", set()),
     "orb-v3": ("orb:load", {"device", "batch_size", "weights", "precision"}),
     "mace-mp-0": ("mace:load", {"device", "batch_size", "weights", "precision"}),
@@ -24,7 +27,13 @@ _MODELS = {
     None: ("calculator:load", {"arguments"}),
 }
 _EXTRAS = {"orb-v3": "orb", "mace-mp-0": "mace", "chgnet": "chgnet"}
-_DOWNLOADS = {"orb-v3": orb.WEIGHTS, "mace-mp-0": mace.WEIGHTS}
+NEQUIX_WEIGHTS = Download(  # here, so that asking what is missing does not import the engine
+    "The Nequix-OAM model",
+    "nequix-oam-1.nqx",
+    "https://github.com/atomicarchitects/nequix/raw/9c852a9c4cce69ae5e75bc5a2cf670be21ff8c28/models/nequix-oam-1.nqx",
+    "sha256:6a43475eaeb32a7a049f36c1306d78aa1e7a17e8af37aeda7901c8fec0ca845c",
+)
+_DOWNLOADS = {"nequix-oam": NEQUIX_WEIGHTS, "orb-v3": orb.WEIGHTS, "mace-mp-0": mace.WEIGHTS}
 _LOADER_KEYS = {key for _, keys in _MODELS.values() for key in keys}
 POTENTIAL_KEYS = {"model", "calculator", "elements", *_LOADER_KEYS}
 
@@ -54,7 +63,9 @@ def missing_for(settings: OracleSettings) -> list[str]:
     """The packages and weights that these settings need and that are not there. Nothing is loaded."""
     model = str(settings.model)
     problems = optional.missing(_EXTRAS[model], f"The {model} potential") if model in _EXTRAS else []
-    if settings.weights is None:
+    if model == "nequix" and not settings.weights:
+        return ["The oracle nequix needs oracle.weights, a .nqx file. For the published model, use nequix-oam."]
+    if not settings.weights:
         return problems + (_DOWNLOADS[model].missing_requirements() if model in _DOWNLOADS else [])
     if not Path(settings.weights).expanduser().is_file():
         problems.append(f"The weights file {settings.weights} does not exist. Check the path.")

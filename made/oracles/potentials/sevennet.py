@@ -11,14 +11,13 @@ import numpy as np
 from ase import Atoms
 
 from made._utils import array_files, cache_folder, file_hash, notice, torch_state
-from made.crystals import Crystal
 from made.errors import MadeError
 from made.oracles.engine.network import Network
-from made.oracles.potential import Answer, Potential, PotentialCalculator, symbols_of
+from made.oracles.potential import Answer, Potential, symbols_of
+from made.oracles.potentials import on_engine
 from made.oracles.potentials.torch_potential import split_by_structure, with_batches
 from made.oracles.settings import OracleSettings
 
-ENGINE_VERSION = 2  # raise it when the exported arrays or the engine's numbers change
 CHECKPOINTS = {
     "sevennet-0": (
         "SevenNet_0__11Jul2024/checkpoint_sevennet_0.pth",
@@ -34,21 +33,10 @@ CHECKPOINTS = {
 def load(settings: OracleSettings) -> Potential:
     model = str(settings.model)
     identity = {"model": model, "weights_sha256": CHECKPOINTS[model][1], "precision": "float32"}
-    on_cpu = settings.device in {"auto", "cpu"}
-    if settings.engine == "fast" and not on_cpu:
-        raise MadeError(f"oracle.engine=fast runs on the CPU. For oracle.device={settings.device}, use engine=stock.")
-    if settings.engine != "stock" and on_cpu:
-        if (settings.batch_size or 1) > 1:
-            raise MadeError(
-                "The fast engine relaxes one structure at a time. Drop oracle.batch_size, or use engine=stock."
-            )
-        network = _network(model)
-        _compile(network)
-        elements = symbols_of(network.atomic_numbers)
-        identity["engine"] = f"fast {ENGINE_VERSION}"
-        return Potential(
-            network.for_relaxing, lambda: PotentialCalculator(network.for_atoms, elements), elements, identity
-        )
+    if settings.engine != "stock" and settings.device in {"auto", "cpu"}:
+        return on_engine.compiled_potential(_network(model), identity, settings)
+    if settings.engine == "fast":
+        return on_engine.torch_network_potential(_arrays(model), identity, settings)
 
     device = torch_state.choose_device(settings.device)
     calculator = stock_calculator(model, device)
@@ -82,23 +70,20 @@ def _verified_checkpoint(model: str) -> Path:
 
 
 @functools.cache
-def _compile(network: Network) -> None:
-    """On loading, so that a sweep's driver does it once for all its workers, and no query's time limit covers it."""
-    crystal = Crystal(np.array([29, 29]), 3 * np.eye(3), np.array([[0, 0, 0], [0.5, 0.5, 0.5]]))
-    network.for_relaxing(crystal)(crystal.cell, crystal.positions)
-
-
-@functools.cache
 def _network(model: str) -> Network:
-    """The engine's arrays are cached on disk, so only the very first load imports torch."""
-    path = cache_folder("engine") / f"{model}-{CHECKPOINTS[model][1][:12]}-v{ENGINE_VERSION}.npz"
-    return Network(array_files.cached(path, lambda: _exported(model)))
+    return Network(_arrays(model))
+
+
+def _arrays(model: str) -> on_engine.Arrays:
+    """They are cached on disk, so only the very first load imports torch."""
+    path = cache_folder("engine") / f"{model}-{CHECKPOINTS[model][1][:12]}-v{on_engine.ENGINE_VERSION}.npz"
+    return array_files.cached(path, lambda: _exported(model))
 
 
 def _exported(model: str) -> dict[str, np.ndarray]:
     notice(f"Preparing the engine for {model}. This happens once.")
     calculator = stock_calculator(model)
-    from made.oracles.engine.export import export
+    from made.oracles.engine.from_sevennet import export
 
     return export(calculator.model)
 

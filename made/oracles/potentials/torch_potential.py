@@ -59,8 +59,9 @@ def with_batches(potential: Potential, call: BatchCall, settings: OracleSettings
     size = settings.batch_size or (1 if potential.identity["device"] == "cpu" else GPU_BATCH_SIZE)
     if size == 1:
         return potential
-    compute = TorchState.for_precision(settings.precision).applied()(functools.partial(call, potential.calculator()))
-    return dataclasses.replace(potential, batch=Batch(size, compute), identity=potential.identity | {"batch": size})
+    on_atoms = TorchState.for_precision(settings.precision).applied()(functools.partial(call, potential.calculator()))
+    batch = Batch(size, lambda: lambda geometries: on_atoms([each.atoms for each in geometries]))
+    return dataclasses.replace(potential, batch=batch, identity=potential.identity | {"batch": size})
 
 
 def split_by_structure(structures: list[Atoms], *tensors: Any) -> list[Answer]:

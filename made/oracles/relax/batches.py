@@ -1,42 +1,48 @@
-"""Many relaxations in step, with one call of the model for all of them. This is what keeps a GPU busy."""
+"""Many relaxations in step, with one call of the model for all of them, so that its weights are read once."""
 
 import dataclasses
+import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-
-from ase import Atoms
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 from made.crystals import Crystal
 from made.oracles.evaluation import Evaluation
-from made.oracles.potential import ComputeBatch
+from made.oracles.potential import Batch, ComputeBatch, Geometry
 from made.oracles.relax.deadline import deadline, timed_out
 from made.oracles.relax.relaxation import Relaxation
 from made.oracles.settings import OracleSettings
 
-BATCHES_PER_CHUNK = 8  # a portion's last batches run part empty, and an interruption loses the whole of it
-
-
-def chunks(crystals: Sequence[Crystal], batch_size: int) -> list[Sequence[Crystal]]:
-    """How many to give an oracle at a time: one, unless it works in batches."""
-    size = BATCHES_PER_CHUNK * batch_size if batch_size > 1 else 1
-    return [crystals[start : start + size] for start in range(0, len(crystals), size)]
-
 
 def relax_together(
-    crystals: Sequence[Crystal], compute: ComputeBatch, size: int, settings: OracleSettings
+    crystals: Iterable[Crystal],
+    batch: Batch,
+    settings: OracleSettings,
+    working: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Iterator[tuple[Crystal, Evaluation]]:
-    """Each result as it is ready. A finished relaxation gives its place to the next."""
-    waiting = list(reversed(crystals))
+    """Each result as it is ready. A crystal is taken only when there is room. All the work is done inside `working`."""
+    waiting = iter(crystals)
+    compute = batch.start()
     running: dict[Relaxation, Crystal] = {}
     seconds: defaultdict[Relaxation, float] = defaultdict(float)
-    while waiting or running:
-        while waiting and len(running) < size:
-            relaxation = Relaxation(waiting[-1], settings)
-            running[relaxation] = waiting.pop()
-            with relaxation.catching_failures():
-                relaxation.begin()
-        _step([each for each in running if each.result is None], compute, seconds, settings.timeout_seconds)
+
+    def has_room() -> bool:
+        return len(running) < batch.size and sum(map(len, running.values())) < (batch.atoms or math.inf)
+
+    while True:
+        new = []
+        while has_room() and (crystal := next(waiting, None)) is not None:
+            new.append(Relaxation(crystal, settings))
+            running[new[-1]] = crystal
+        if not running:
+            return
+        with working():
+            for each in new:
+                with each.catching_failures():
+                    each.begin()
+            while not any(each.result for each in running):
+                _step(list(running), compute, seconds, settings.timeout_seconds)
         for each in list(running):
             if each.result:
                 yield running.pop(each), dataclasses.replace(each.result, seconds=seconds.pop(each, 0.0))
@@ -45,12 +51,11 @@ def relax_together(
 def _step(
     batch: list[Relaxation], compute: ComputeBatch, seconds: dict[Relaxation, float], limit: float | None
 ) -> None:
-    """Each pays its share of a call that works, and nothing for one that another structure spoils."""
-    structures = [Atoms(each.start.numbers, each.now.positions, cell=each.now.cell, pbc=True) for each in batch]
+    """Each pays its atoms' share of a call that works, and nothing for one that another structure spoils."""
     started = time.perf_counter()
     try:
         with deadline(limit):
-            answers = compute(structures) if batch else []
+            answers = compute([Geometry(each.start, each.now.cell, each.now.positions) for each in batch])
     except Exception:
         if len(batch) == 1:
             with batch[0].catching_failures():
@@ -61,10 +66,11 @@ def _step(
         _step(batch[::2], compute, seconds, limit)
         _step(batch[1::2], compute, seconds, limit)
         return
-    elapsed = time.perf_counter() - started
+    for_an_atom = (time.perf_counter() - started) / sum(len(each.start) for each in batch)
     for each, answer in zip(batch, answers, strict=True):
-        seconds[each] += elapsed / len(batch)
+        started = time.perf_counter()
         with each.catching_failures():
             if limit and seconds[each] > limit:
                 raise timed_out(limit)
             each.advance(*answer)
+        seconds[each] += for_an_atom * len(each.start) + time.perf_counter() - started

@@ -1,24 +1,18 @@
-"""Take the engine's arrays out of a SevenNet model. This is the only part of the engine that needs torch.
+"""The engine's arrays for a SevenNet model.
 
 Layers are probed with inputs instead of read, so no e3nn normalisation or ordering convention is repeated here.
 """
 
 import copy
-import itertools
 from typing import Any
 
 import numpy as np
 import torch
 from ase.data import chemical_symbols
 from e3nn import o3
-from scipy.interpolate import make_lsq_spline
 
-from made.oracles.engine.couplings import PATHS, coupling
-
-SEAM = 350  # the knot at SEAM_LENGTH
-SEAM_LENGTH = 4.5  # Å; SevenNet-0 starts to fade an edge out here
-SPACING = SEAM_LENGTH**0.5 / SEAM
-NEGLIGIBLE = 1e-6
+from made.oracles.engine import tables
+from made.oracles.engine.couplings import coupling
 
 
 @torch.no_grad()
@@ -38,15 +32,12 @@ def export(model: Any) -> dict[str, np.ndarray]:
     (final,) = _matrices(modules["reduce_hidden_to_energy"])
     # The gates' constant factor goes into whatever reads their outputs.
     gain = float(modules["0_equivariant_gate"].gate.act_scalars.acts[0].cst)
-    polynomials = _polynomials(edges.spherical)
-    weights = {
-        "cutoff": np.array(model.cutoff),
-        "spacing": np.array(SPACING),
-        "seam": np.array(SEAM),
+    weights = tables.basis_arrays(
+        model.cutoff, lambda directions: edges.spherical(torch.from_numpy(directions)).numpy()
+    )
+    weights |= {
         "layers": np.array(layers),
         "atomic_numbers": np.array(list(model.type_map)),
-        "powers": polynomials[:, :4].astype(np.uint8),
-        "coefficients": polynomials[:, 4].copy(),
         "embedding": by_atomic_number(_matrices(modules["onehot_to_feature_x"])[0]),
         "readout": gain * (hidden @ final)[:, 0],
         "scale": by_atomic_number(rescale.scale.detach().numpy()),
@@ -57,8 +48,8 @@ def export(model: Any) -> dict[str, np.ndarray]:
         for role, name in roles.items():
             for degree, matrix in enumerate(_matrices(modules[f"{index}_{name}"])):
                 weights[f"{index}.{role}.{degree}"] = matrix * (gain if index and role != "mix_out" else 1)
-        for field, array in _convolution(modules[f"{index}_convolution"], edges, model.cutoff).items():
-            weights[f"{index}.{field}"] = array
+        found = _paths(modules[f"{index}_convolution"], edges, model.cutoff)
+        weights |= tables.convolution_arrays(index, found)
     return weights
 
 
@@ -79,25 +70,17 @@ def _matrices(module: Any) -> list[np.ndarray]:
     return matrices
 
 
-def _polynomials(spherical: Any) -> np.ndarray:
-    """The spherical harmonics as terms (component, power of x, of y, of z, coefficient). The fit is exact."""
-    directions = np.random.default_rng(0).normal(size=(200, 3))
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    terms: list[tuple[float, ...]] = []
-    for component, values in enumerate(spherical(torch.from_numpy(directions)).numpy().T):
-        degree = int(np.sqrt(component))
-        powers = [p for p in itertools.product(range(degree + 1), repeat=3) if sum(p) == degree]
-        fit = np.linalg.lstsq(np.prod(directions[:, None] ** np.array(powers), axis=2), values)[0]
-        terms += [(component, *p, c) for p, c in zip(powers, fit, strict=True) if abs(c) > NEGLIGIBLE]
-    return np.array(terms)
+def _paths(module: Any, edges: Any, cutoff: float) -> dict[tuple[int, int, int], tuple[int, np.ndarray]]:
+    """Each path's first output channel and radial table."""
 
+    def radial(lengths: np.ndarray) -> np.ndarray:
+        tensor = torch.from_numpy(lengths)
+        return module.weight_nn(edges.basis_function(tensor) * edges.cutoff_function(tensor)[:, None]).numpy()
 
-def _convolution(module: Any, edges: Any, cutoff: float) -> dict[str, np.ndarray]:
-    """The fields of a `Convolution`, counted in channels instead of blocks."""
     product = module.convolution
     found = {}
     first_weight = 0
-    table = _radial_table(module, edges, cutoff) / float(module.denominator)
+    table = tables.radial_table(cutoff, radial) / float(module.denominator)
     for path in product.instructions:
         channels, irrep_in = product.irreps_in1[path.i_in1]
         degrees = irrep_in.l, product.irreps_in2[path.i_in2].ir.l, product.irreps_out[path.i_out].ir.l
@@ -105,27 +88,10 @@ def _convolution(module: Any, edges: Any, cutoff: float) -> dict[str, np.ndarray
         own = _coupling(product, path, degrees)
         compiled = coupling(*degrees)
         factor = np.vdot(own, compiled) / np.vdot(compiled, compiled)
-        assert abs(own - factor * compiled).max() < NEGLIGIBLE
+        assert abs(own - factor * compiled).max() < tables.NEGLIGIBLE
         found[degrees] = first_output, factor * table[:, first_weight : first_weight + channels]
         first_weight += channels
-
-    first_outputs, parts = zip(*(found.get(degrees, (0, table[:, :0])) for degrees in PATHS), strict=True)
-    counts = np.array([part.shape[1] for part in parts], np.int64)
-    return {
-        "paths": np.column_stack([counts, first_outputs, counts.cumsum() - counts]),
-        "radial": np.hstack(parts, dtype=np.float32),
-    }
-
-
-def _radial_table(module: Any, edges: Any, cutoff: float) -> np.ndarray:
-    """B-spline coefficients by (knot, channel): of one spline up to the seam, and then of another."""
-    pieces = []
-    for first, last in ((0, SEAM), (SEAM, cutoff**0.5 / SPACING)):
-        places = torch.linspace(first + 1e-3, last - 1e-6, 8 * int(last - first), dtype=torch.float64)
-        lengths = (places * SPACING) ** 2
-        radial = module.weight_nn(edges.basis_function(lengths) * edges.cutoff_function(lengths)[:, None])
-        pieces.append(make_lsq_spline(places.numpy(), radial.numpy(), np.arange(first - 3.0, np.ceil(last) + 4)).c)
-    return np.vstack(pieces)
+    return found
 
 
 def _coupling(product: Any, path: Any, degrees: tuple[int, int, int]) -> np.ndarray:
