@@ -80,12 +80,21 @@ def neighbours(
     Each contact appears in one direction, sorted by i and then j >= i; with `first`, only those with i < first.
     The work grows with the number of contacts, so callers bound `shortest_translation` first.
     """
-    basis = reduced_cell(np.array(cell))
-    capacity = 64 * len(positions)
+    arrays = np.array(cell, float, order="C"), np.array(positions, float, order="C")  # one type, compiled once
+    return _neighbours(*arrays, float(cutoff), first or len(positions))
+
+
+@njit(cache=True)
+def _neighbours(
+    cell: np.ndarray, positions: np.ndarray, cutoff: float, first: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    basis = reduced_cell(cell)
     reciprocal = inverse(basis)
+    fractions = product(positions, reciprocal)
+    capacity = 64 * len(positions)
     while True:
         found = np.empty((capacity, 2), np.int64), np.empty((capacity, 3)), np.empty(capacity)
-        count = _scan(basis, reciprocal, positions @ reciprocal, first or len(positions), float(cutoff), found)
+        count = _scan(basis, reciprocal, fractions, first, cutoff, found)
         if count <= capacity:
             return found[0][:count], found[1][:count], found[2][:count]
         capacity = count
@@ -134,7 +143,8 @@ def _scan(
 def shortest_distance(cell: np.ndarray, positions: np.ndarray, limit: float) -> float:
     """The shortest distance between atoms, images included, or `limit` if none is shorter."""
     limit = min(limit, shortest_translation(cell))
-    return float(neighbours(cell, positions, limit)[2].min(initial=limit))
+    lengths = neighbours(cell, positions, limit)[2]
+    return float(lengths.min()) if len(lengths) else limit
 
 
 def contact_ratios(numbers: np.ndarray, cell: np.ndarray, positions: np.ndarray, limit: float) -> np.ndarray:

@@ -49,14 +49,19 @@ def backward(
 @kernel
 def _forward(code: Code, layer: Any, graph: Any, features: Any, messages: Any) -> None:
     for block in _blocks(code, layer, graph):
-        _clear(code, messages[block.l_out].rows(block.output), messages[block.l_out].shape[1])
+        _clear(code, messages[block.l_out].rows(block.output), graph.distinct * (2 * block.l_out + 1))
         for pair in code.range(0, graph.pair_atoms.shape[0]):
             summed = code.registers(2 * block.l_edge + 1)
             for _, radial, spline, harmonics in block.edges(code, pair):
                 weight = _interpolate(radial, spline, 0)
                 for m, harmonic in enumerate(harmonics):
                     summed[m] += weight * harmonic
-            block.send(block.matrix(summed), block.inputs(features, pair), block.outputs(messages, pair))
+            matrix = block.matrix(summed)
+            inputs = block.inputs(features, pair)
+            outputs = block.outputs(messages, pair)
+            _send(matrix, inputs[1], outputs[0], 1)
+            with block.when_both_ways(code, pair):
+                _send(matrix, inputs[0], outputs[1], block.reversal)
 
 
 @kernel
@@ -70,19 +75,37 @@ def _backward(
         edge_count = graph.knot.shape[0]
         for pair in code.range(0, graph.pair_atoms.shape[0]):
             upstream = block.outputs(d_messages, pair)
-            d_filter = block.filter_gradient(block.inputs(features, pair), upstream)
+            inputs = block.inputs(features, pair)
+            d_filter = code.registers(size)
+            block.add_filter_gradient(inputs[1], upstream[0], d_filter, 1)
+            with block.when_both_ways(code, pair):
+                block.add_filter_gradient(inputs[0], upstream[1], d_filter, block.reversal)
             summed = code.registers(size)
             for edge, radial, spline, harmonics in block.edges(code, pair):
                 weight = _interpolate(radial, spline, 0)
                 slope = _interpolate(radial, spline, 1)
                 edge_sum = edge_sums.rows(edge_count * (block.l_edge * (block.l_edge + 1)) + edge * (size + 1))
-                edge_sum[size] += slope * sum(d * harmonic for d, harmonic in zip(d_filter, harmonics, strict=True))
+                edge_sum[size] += slope * sum(d_filter[m] * harmonic for m, harmonic in enumerate(harmonics))
                 for m, harmonic in enumerate(harmonics):
                     summed[m] += weight * harmonic
                     if block.l_edge:
                         edge_sum[m] += weight * d_filter[m]
             transposed = {(m_in, m_out): entry for (m_out, m_in), entry in block.matrix(summed).items()}
-            block.send(transposed, upstream[::-1], block.inputs(d_features, pair)[::-1])
+            d_inputs = block.inputs(d_features, pair)
+            _send(transposed, upstream[0], d_inputs[1], 1)
+            with block.when_both_ways(code, pair):
+                _send(transposed, upstream[1], d_inputs[0], block.reversal)
+
+
+def _send(matrix: dict[tuple[int, int], Any], source: Rows, target: Rows, sign: int) -> None:
+    """target += sign · matrix · source."""
+    columns = {column: source[column] for column in sorted({column for _, column in matrix})}
+    for row in sorted({row for row, _ in matrix}):
+        total = target[row]
+        for (own, column), entry in matrix.items():
+            if own == row:
+                total = total + entry * columns[column] if sign == 1 else total - entry * columns[column]
+        target[row] = total
 
 
 def _clear(code: Code, rows: Rows, count: Any) -> None:
@@ -111,7 +134,7 @@ class _Block:
         self._graph = graph
         self._index = index
         self._table = table
-        self._reversal = (-1) ** self.l_edge
+        self.reversal = (-1) ** self.l_edge
         self._terms: dict[tuple[int, int], list[tuple[int, float]]] = {}
         for m_out, m_in, m_edge in np.argwhere(coupling(*path).transpose(2, 0, 1)).tolist():
             self._terms.setdefault((m_out, m_in), []).append((m_edge, coupling(*path)[m_in, m_edge, m_out].item()))
@@ -138,22 +161,11 @@ class _Block:
         """The filter as a sparse matrix from m_in to m_out."""
         return {place: sum(filters[m] * factor for m, factor in terms) for place, terms in self._terms.items()}
 
-    def send(self, matrix: dict[tuple[int, int], Any], sources: list[Rows], targets: list[Rows]) -> None:
-        """Add matrix · source to the opposite end's target, along the edges and then against them."""
-        for row in sorted({row for row, _ in matrix}):
-            entries = [(column, entry) for (own, column), entry in matrix.items() if own == row]
-            for target, source, sign in ((targets[0], sources[1], 1), (targets[1], sources[0], self._reversal)):
-                total = target[row]
-                for column, entry in entries:
-                    total = total + entry * source[column] if sign == 1 else total - entry * source[column]
-                target[row] = total
+    def when_both_ways(self, code: Code, pair: Any) -> Any:
+        return code.when_less(self._graph.pair_atoms[pair, 1], self._graph.distinct)
 
-    def filter_gradient(self, features: list[Rows], upstream: list[Rows]) -> list[Any]:
-        gradient: list[Any] = [0] * (2 * self.l_edge + 1)
+    def add_filter_gradient(self, features: Rows, upstream: Rows, gradient: Rows, sign: int) -> None:
         for (m_out, m_in), terms in self._terms.items():
-            along = upstream[0][m_out] * features[1][m_in]
-            against = upstream[1][m_out] * features[0][m_in]
-            both_ways = along + against if self._reversal == 1 else along - against
+            product = upstream[m_out] * features[m_in]
             for m_edge, factor in terms:
-                gradient[m_edge] += both_ways * factor
-        return gradient
+                gradient[m_edge] += product * (sign * factor)

@@ -84,7 +84,7 @@ class Evaluator:
             atoms, *rest = geometry.neighbours(cell, positions[orbits.order], self._network.cutoff, orbits.distinct)
             found.append((places[atoms], *rest))
         atoms, vectors, lengths = map(np.concatenate, zip(*found, strict=True))
-        edges = graph.build_graph(basis, atoms, vectors, lengths)
+        edges = graph.build_graph(basis, atoms, vectors, lengths, layout.distinct)
         for each in self._passes:
             each.forward(edges)
         energies = self._shifts.copy()

@@ -33,13 +33,14 @@ class Graph(NamedTuple):
     knot: np.ndarray  # (edges): the first of the four spline coefficients that count at this length
     spline: np.ndarray  # (edges, 2, 4): their weights in the value and in the slope
     harmonics: np.ndarray  # (edges, components)
+    distinct: int  # the atoms from here on are copies, which need no messages and are never first in a pair
 
 
-def build_graph(basis: Basis, atoms: np.ndarray, vectors: np.ndarray, lengths: np.ndarray) -> Graph:
+def build_graph(basis: Basis, atoms: np.ndarray, vectors: np.ndarray, lengths: np.ndarray, distinct: int) -> Graph:
     """From edges that are sorted by their atoms."""
     pair_atoms, pair_edges = _pairs(atoms)
     knot, spline = _spline_weights(basis, lengths)
-    return Graph(pair_atoms, pair_edges, knot, spline, harmonics(basis, vectors / lengths[:, None]))
+    return Graph(pair_atoms, pair_edges, knot, spline, harmonics(basis, vectors / lengths[:, None]), distinct)
 
 
 @njit(cache=True)

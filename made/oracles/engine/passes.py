@@ -63,9 +63,7 @@ class Pass:
         self._scales = memory.new([WIDTH])[0] if layer.norm_degrees else self._summed[0]
         self._tanh = memory.new(layer.mix_out.outputs[:1])[0]
         self.outputs = memory.shared("outputs", layer.outputs)
-        self._messages = memory.shared("messages", layer.mix_out.inputs)
-        # The convolution writes messages for copies too, whose gradient must stay zero.
-        self._d_messages = memory.shared("d_messages" if len(layout.copies) else "messages", layer.mix_out.inputs)
+        self._messages = memory.shared("messages", layer.mix_out.inputs)  # and, backwards, their gradient
         self._d_summed = memory.shared("d_summed", layer.mix_out.outputs)
         self._d_mixed = memory.shared("d_mixed", layer.mix_in.outputs)
         self._d_inputs = memory.shared("d_inputs", layer.mix_in.inputs)
@@ -76,7 +74,7 @@ class Pass:
         self._before = mixes(inputs, layer.mix_in.forward, self._mixed)
         self._after = mixes(self._messages, layer.mix_out.forward, self._summed)
         self._after += mixes(inputs, layer.skip.forward, self._summed, keep=1)
-        self._d_after = mixes(self._d_summed, layer.mix_out.backward, self._d_messages)
+        self._d_after = mixes(self._d_summed, layer.mix_out.backward, self._messages)
         self._d_before = mixes(self._d_mixed, layer.mix_in.backward, self._d_inputs)
         self._d_before += mixes(self._d_summed, layer.skip.backward, self._d_inputs, keep=1)
 
@@ -106,7 +104,7 @@ class Pass:
                 self._summed, layer.norm_gains, self._d_summed, self._scales, layout.distinct, layer.norm_degrees
             )
         _mix_all(self._d_after)
-        convolution.backward(layer.convolution, edges, self._mixed, self._d_messages, self._d_mixed, edge_sums)
+        convolution.backward(layer.convolution, edges, self._mixed, self._messages, self._d_mixed, edge_sums)
         if not self._is_first:  # its input is the elements alone, which have no gradient
             if len(layout.copies):
                 atomwise.rotate(self._d_mixed, layout.copies, layout.sources, layout.transposes, 1)

@@ -157,6 +157,9 @@ class Code:
         """A context whose code runs only then."""
         return self._builder.if_then(self._builder.icmp_signed("==", left.llvm, _INDEX(right)))
 
+    def when_less(self, left: Value, right: Value) -> Any:
+        return self._builder.if_then(self._builder.icmp_signed("<", left.llvm, right.llvm))
+
     def registers(self, count: int) -> Rows:
         """Zeroed values that a loop may add to."""
         rows = Rows(self._builder, cgutils.alloca_once(self._builder, _LANES, count))

@@ -51,7 +51,7 @@ class TorchNetwork:
         numbers = np.concatenate([each[0] for each in cells]).astype(np.int64)
 
         variables = self._tensor(vectors).requires_grad_()
-        edges = self._edges(atoms, vectors, variables)
+        edges = self._edges(atoms, vectors, variables, len(numbers))
         features = [self._embedding[torch.as_tensor(numbers, device=self._device), None]]
         for layer in self._layers:
             features = layer(features, edges)
@@ -64,8 +64,8 @@ class TorchNetwork:
         stresses = [virial / geometry.volume(each[1]) for virial, each in zip(virials, cells, strict=True)]
         return list(zip(energies.tolist(), np.split(forces, firsts[1:-1]), stresses, strict=True))
 
-    def _edges(self, atoms: np.ndarray, vectors: np.ndarray, variables: Tensor) -> _Edges:
-        fixed = graph.build_graph(self._basis, atoms, vectors, np.linalg.norm(vectors, axis=1))
+    def _edges(self, atoms: np.ndarray, vectors: np.ndarray, variables: Tensor, distinct: int) -> _Edges:
+        fixed = graph.build_graph(self._basis, atoms, vectors, np.linalg.norm(vectors, axis=1), distinct)
         lengths = variables.norm(dim=1, keepdim=True)
         value, slope = self._tensor(fixed.spline).unbind(1)
         directions = variables / lengths

@@ -13,43 +13,53 @@ class Coordinates:
     """A row for each atom in the undeformed cell, then three for the atom count times the deformation's logarithm."""
 
     def __init__(self, cell: np.ndarray, positions: np.ndarray, relax_cell: bool) -> None:
-        self.cell = np.array(cell)
+        self.cell = np.array(cell, float, order="C")
         self.positions = np.array(positions)
         self._undeformed = self.cell
         self._relax_cell = relax_cell
-        self._atoms = len(positions)
         self._rows = np.vstack([positions, np.zeros((3, 3))])
-        self._log_deformation = np.zeros((3, 3))
         self._deformation = np.eye(3)
 
     def force(self, forces: np.ndarray, stress: np.ndarray) -> np.ndarray:
         """On each row, from the forces (eV/Å) and stress (eV/Å³) of the present geometry."""
-        force = np.zeros(self._rows.shape)
-        force[: self._atoms] = forces @ self._deformation
-        if self._relax_cell:
-            deformation_force = -volume(self.cell) * stress @ inverse(self._deformation).T
-            force[self._atoms :] = _gradient_through_expm(self._log_deformation, deformation_force) / self._atoms
-        return force
+        virial = np.ascontiguousarray(stress, float) * (-volume(self.cell) if self._relax_cell else 0.0)
+        return _force(np.array(forces, float, order="C"), virial, self._deformation, self._rows)
 
     def move(self, step: np.ndarray) -> None:
         self._rows += step
-        self._log_deformation = self._rows[self._atoms :] / self._atoms
-        self._deformation = _expm(self._log_deformation)
-        self.cell = self._undeformed @ self._deformation.T
-        self.positions = self._rows[: self._atoms] @ self._deformation.T
+        self._deformation, self.cell, self.positions = _geometry(self._rows, self._undeformed)
 
 
-def _gradient_through_expm(matrix: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """A gradient with respect to expm(matrix), as one with respect to `matrix`.
+@njit(cache=True)
+def _geometry(rows: np.ndarray, undeformed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The deformation, the cell and the positions."""
+    atoms = len(rows) - 3
+    logarithm = np.empty((3, 3))
+    for i, j in np.ndindex(3, 3):
+        logarithm[i, j] = rows[atoms + i, j] / atoms
+    deformation = _expm(logarithm)
+    return deformation, product(undeformed, deformation.T), product(rows[:atoms], deformation.T)
 
-    That is the Frechet derivative at the transpose, which is a corner of one 6 x 6 exponential.
-    """
-    scale = abs(gradient).max() / SERIES_RANGE or 1.0
+
+@njit(cache=True)
+def _force(forces: np.ndarray, virial: np.ndarray, deformation: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The cell's force passes through expm by the Frechet derivative, which is a corner of one 6 x 6 exponential."""
+    atoms = len(forces)
+    on_deformation = product(virial, inverse(deformation).T)
+    scale = 1e-300
+    for entry in on_deformation.flat:
+        scale = max(scale, abs(entry) / SERIES_RANGE)
     block = np.zeros((6, 6))
-    block[:3, :3] = matrix.T
-    block[3:, 3:] = matrix.T
-    block[:3, 3:] = gradient / scale
-    return _expm(block)[:3, 3:] * scale
+    for i, j in np.ndindex(3, 3):
+        block[i, j] = rows[atoms + j, i] / atoms
+        block[3 + i, 3 + j] = block[i, j]
+        block[i, 3 + j] = on_deformation[i, j] / scale
+    exponential = _expm(block)
+    on_atoms = product(forces, deformation)
+    force = np.empty(rows.shape)
+    for i, j in np.ndindex(rows.shape):
+        force[i, j] = on_atoms[i, j] if i < atoms else exponential[i - atoms, 3 + j] * scale / atoms
+    return force
 
 
 @njit(cache=True)

@@ -1,5 +1,7 @@
 """Bounds that keep a relaxation among things that could be crystals."""
 
+import math
+
 import numpy as np
 
 from made.crystals import dense_volume, geometry
@@ -24,7 +26,7 @@ def check_geometry(cell: np.ndarray, positions: np.ndarray, settings: OracleSett
 
 def check_answer(energy: float, forces: np.ndarray, stress: np.ndarray, settings: OracleSettings) -> None:
     """After each force call."""
-    if not (np.isfinite(energy) and np.isfinite(forces).all() and np.isfinite(stress).all()):
+    if not math.isfinite(energy + np.vdot(forces, forces) + np.vdot(stress, stress)):
         raise Failure(Status.ERROR, "the calculator returned a value that is not finite")
     if settings.min_energy_per_atom is not None and energy / len(forces) < settings.min_energy_per_atom:
         raise Failure(Status.COLLAPSED, f"the energy fell to {energy / len(forces):.4g} eV/atom")
