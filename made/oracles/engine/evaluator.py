@@ -1,4 +1,4 @@
-"""Force calls on one cell or several. No sum runs over two cells, so an answer is the same in any company."""
+"""Force calls on one cell or several. No sum runs over two cells, so none changes the answer of another."""
 
 from collections.abc import Sequence
 

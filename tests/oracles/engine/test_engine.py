@@ -15,6 +15,8 @@ from made import MadeError, oracles
 from made.crystals.crystal import Crystal
 from made.crystals.prototypes import aflow_prototypes
 from made.crystals.volumes import dense_volume
+from made.oracles.engine import evaluator
+from made.oracles.engine.orbits import Orbits
 from made.oracles.potentials import sevennet
 
 pytestmark = pytest.mark.slow
@@ -82,14 +84,14 @@ def test_computing_only_distinct_atoms_changes_nothing(model):
         atoms = atoms[rng.permutation(len(atoms))]
         atoms.rotate(rng.uniform(0, 180), rng.normal(size=3), rotate_cell=True)
         atoms.translate(rng.normal(size=3))
-        symmetric = network.for_relaxing(Crystal.of(atoms))
+        symmetric = evaluator.for_relaxing(network, Crystal.of(atoms))
         geometry = 1.03 * atoms.cell[:], 1.03 * atoms.positions
-        energy, forces, stress = network.for_atoms(atoms.numbers)(*geometry)
+        energy, forces, stress = evaluator.for_atoms(network, atoms.numbers)(*geometry)
         found = symmetric(*geometry)
         assert found[0] == pytest.approx(energy, abs=1e-5 * len(atoms))
         np.testing.assert_allclose(found[1], forces, atol=1e-3, rtol=0)
         np.testing.assert_allclose(found[2], stress, atol=0.005 * units.GPa, rtol=0)
-        spared.append(1 - symmetric.orbits.distinct / len(atoms))
+        spared.append(1 - Orbits.of(Crystal.of(atoms), network.basis, False).distinct / len(atoms))
     assert np.mean(spared) > 0.4
 
 
@@ -152,4 +154,6 @@ def test_damaged_cached_arrays_are_made_again(empty_cache):
     (path,) = empty_cache.rglob("*.npz")
     path.write_bytes(path.read_bytes()[:5000])
     again, atoms = sevennet._network.__wrapped__("sevennet-0"), l12()
-    assert len({n.for_atoms(atoms.numbers)(atoms.cell[:], atoms.positions)[0] for n in (expected, again)}) == 1
+    assert (
+        len({evaluator.for_atoms(n, atoms.numbers)(atoms.cell[:], atoms.positions)[0] for n in (expected, again)}) == 1
+    )

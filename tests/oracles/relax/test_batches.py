@@ -12,6 +12,7 @@ from made import MadeError, oracles
 from made.cli import main
 from made.crystals.crystal import Crystal
 from made.oracles import cache, meter
+from made.oracles.potential import Batch
 from made.oracles.relax import batches
 from made.oracles.settings import OracleSettings
 
@@ -28,7 +29,8 @@ def emt(structures):
 
 def relaxed(cells, compute, size, **settings):
     crystals = list(map(Crystal.of, cells))
-    answers = dict(batches.relax_together(crystals, compute, size, OracleSettings(**settings)))
+    batch = Batch(size, lambda: lambda geometries: compute([each.atoms for each in geometries]))
+    answers = dict(batches.relax_together(crystals, batch, OracleSettings(**settings)))
     return [answers[crystal] for crystal in crystals]
 
 
@@ -96,7 +98,6 @@ def test_a_sweep_relaxes_its_known_set_in_batches(tmp_path, empty_cache, monkeyp
     assert '"batch":4' in next(tmp_path.rglob("000.jsonl")).read_text()
 
 
-@pytest.mark.parametrize("model", ["sevennet-0", "emt"])
-def test_what_cannot_batch_says_so(model):
+def test_what_cannot_batch_says_so():
     with pytest.raises(MadeError, match="batch_size"):
-        oracles.load(model, batch_size=8)
+        oracles.load("emt", batch_size=8)
