@@ -9,13 +9,15 @@ from unittest import mock
 
 import numpy as np
 from common import print_hardware, stock_seconds, timed
+from engine_work import flops, peak_flops
 from scipy.stats import spearmanr
 
 from made import oracles
 from made.crystals.formulas import formula_space
 from made.envs import DiscoveryEnv
 from made.oracles import cache
-from made.oracles.potentials.sevennet import stock_calculator
+from made.oracles.engine.orbits import Orbits
+from made.oracles.potentials.sevennet import _network, stock_calculator
 from made.policies.generators.pool import Pool
 from made.policies.selectors.surrogate import SurrogateSelector
 
@@ -23,6 +25,13 @@ SYSTEM = "Mg-Sn-Sr"
 CANDIDATES = 1024
 BEST = 50
 STOCK_SAMPLE = 32
+
+
+def work_done(answers):
+    """In FLOP, taking each step to cost what the last one does."""
+    network = _network("sevennet-0")
+    done = [(each.crystal, each.steps + 1) for each in answers if each.crystal]
+    return sum(calls * flops(network, crystal, Orbits.of(crystal, network.basis, False)) for crystal, calls in done)
 
 
 def main():
@@ -55,6 +64,7 @@ def main():
             flush=True,
         )
         if optimiser == "fire":
+            print(f"{work_done(answers) / seconds / peak_flops():.0%} of the core's peak")
             stock = stock_seconds(stock_calculator("sevennet-0"), answers[:STOCK_SAMPLE]) * CANDIDATES / STOCK_SAMPLE
             print(f"SevenNet's calculator, estimated from {STOCK_SAMPLE} of them: {stock:.0f} s")
     print(f"Rank correlation: {spearmanr(*scores.values()).statistic:.3f}")

@@ -43,7 +43,7 @@ def write_small_model(path, **changes):
         "radial_polynomial_p": 5.0,
         "mlp_init_scale": 4.0,
         "shift": -3.0,
-        "scale": 0.7,
+        "scale": 7.0,
         "avg_n_neighbors": 20.0,
     }
     square, gains = [(32, 32)] * 3, [(128,), (32,), (32,), (32,)]
@@ -53,7 +53,7 @@ def write_small_model(path, **changes):
         [(16, 128), (32, 32), *square, (128, 32), (32, 32), (32,)],
     ]
     shapes = [(5,), *(shape for layer in layers for shape in [(6, 16), (16, 16), *layer]), (32, 1)]
-    with open(path, "wb") as file:
+    with path.open("wb") as file:
         file.write(json.dumps(config | changes).encode() + b"\n")
         for shape in shapes:
             np.save(file, (rng.normal(size=shape) * (0.5 if shape[0] in (6, 16) else 1)).astype(np.float32))
@@ -63,7 +63,7 @@ def write_small_model(path, **changes):
 
 
 def new_cells(elements, count):
-    """Prototypes filled with each element in turn, rattled and strained. Every tenth has one atom, or is very skewed."""
+    """Prototypes filled with each element in turn, rattled and strained. A tenth have one atom, a tenth are skewed."""
     rng = np.random.default_rng(0)
     prototypes = [each.crystal.atoms for each in aflow_prototypes() if 2 <= len(each.crystal) <= 12]
     cells = []

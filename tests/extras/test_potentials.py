@@ -12,7 +12,8 @@ from helpers import QUICK, assert_batches_change_nothing, b2, l12, made_command,
 import made
 from made import MadeError, oracles
 from made._utils import torch_state
-from made.oracles.potentials import torch_potential as extras
+from made.oracles.potentials import mace as mace_potential
+from made.oracles.potentials import orb
 
 for package in ("orb_models", "chgnet"):
     pytest.importorskip(package, reason="needs the extras; run `make test-extras`")
@@ -126,8 +127,8 @@ def test_models_keep_their_own_precision_and_leave_torch_as_it_was(mace_weights,
 def test_mace_mp_0_medium_is_fetched_by_name_and_a_cut_download_is_tried_again(mace_weights, server, empty_cache):
     from mace.calculators.foundations_models import mace_mp_urls
 
-    assert extras.MACE_WEIGHTS.origin == mace_mp_urls["medium"]
-    path = f"/{extras.MACE_WEIGHTS.file_name}"
+    assert mace_potential.WEIGHTS.origin == mace_mp_urls["medium"]
+    path = f"/{mace_potential.WEIGHTS.file_name}"
     with open(mace_weights, "rb") as file:  # noqa: PTH123
         server.routes[path], server.faults[path] = file.read(), ["cut"]
     fetched, local = oracles.load("mace-mp-0"), oracles.load("mace-mp-0", weights=mace_weights)
@@ -140,7 +141,7 @@ def test_the_orb_address_is_the_packages_own():
     from orb_models.forcefield import pretrained
 
     assert (
-        extras.ORB_WEIGHTS.origin
+        orb.WEIGHTS.origin
         == inspect.signature(pretrained.orb_v3_conservative_inf_omat).parameters["weights_path"].default
     )
 
