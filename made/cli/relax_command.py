@@ -1,5 +1,6 @@
 """`made relax`"""
 
+import dataclasses
 import functools
 import io
 from argparse import Namespace
@@ -11,12 +12,13 @@ import ase.io
 from made import oracles
 from made._utils import as_text, atomic_write, notice, require_writable, text_table, unknown_key
 from made.config.overrides import parse_override
-from made.crystals import MAX_ELEMENTS, Crystal, System, system_name
+from made.crystals import MAX_ELEMENTS, Crystal, System, system_name, why_not_solid
 from made.crystals.matching import matches
 from made.errors import MadeError
 from made.hull import is_stable
 from made.io import reading
 from made.known import KnownSet, implausibility, sources, strict_known_set
+from made.known.binding import warn_of_unbound_elements
 from made.oracles import evaluate_all
 from made.runner.settings import compose
 
@@ -48,9 +50,11 @@ def main(arguments: Namespace) -> int:
     @functools.cache
     def known_set(system: System) -> KnownSet:
         description = f"Relaxing the known {system_name(system)} phases"
-        return strict_known_set(system, listings[system], lambda crystals: evaluate_all(oracle, crystals, description))
+        known = strict_known_set(system, listings[system], lambda cells: evaluate_all(oracle, cells, description))
+        warn_of_unbound_elements(oracle, known)
+        return known
 
-    evaluations = evaluate_all(oracle, found.crystals, "Relaxing")
+    evaluations = [_as_solid(evaluation) for evaluation in evaluate_all(oracle, found.crystals, "Relaxing")]
     table = text_table(HEADINGS, text_columns=len(HEADINGS))
     for label, crystal, evaluation in zip(found.labels, found.crystals, evaluations, strict=True):
         verdict = _verdict(evaluation, known_set(_system(crystal)), settings.tolerance)
@@ -80,10 +84,17 @@ def _system(crystal: Crystal) -> System:
     return tuple(sorted(crystal.amounts))
 
 
+def _as_solid(evaluation: oracles.Evaluation) -> oracles.Evaluation:
+    """The status that an episode would give. The geometry is kept, so that `out` shows what the relaxation reached."""
+    if evaluation.crystal and (reason := why_not_solid(evaluation.crystal)):
+        return dataclasses.replace(evaluation, status=oracles.Status.EXPLODED, reason=reason)
+    return evaluation
+
+
 def _verdict(evaluation: oracles.Evaluation, known: KnownSet, tolerance: float) -> list[str]:
     relaxed = evaluation.crystal
     energy = evaluation.energy_per_atom
-    if relaxed is None or energy is None:
+    if relaxed is None or energy is None or evaluation.status == oracles.Status.EXPLODED:
         return ["", "", "", evaluation.reason]
     formation = known.hull.formation_energy(relaxed, energy)
     distance = known.hull.e_above_hull(relaxed, energy)

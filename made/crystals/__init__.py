@@ -21,6 +21,7 @@ from made.crystals.formulas import (
     parse_formula,
 )
 from made.crystals.prototypes import Prototype, aflow_prototypes, reference_element, rescaled
+from made.crystals.solids import why_not_solid
 from made.crystals.systems import MAX_ELEMENTS, SEPARATORS, System, parse_element, parse_system, system_name
 from made.crystals.validity import MIN_DISTANCE, is_distance_valid, is_smact_valid, smact_valid
 from made.crystals.volumes import dense_volume, has_dense_volume

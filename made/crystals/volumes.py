@@ -1,4 +1,4 @@
-"""How little room a composition can take up in a real crystal.
+"""How little and how much room a composition can take up in a real crystal.
 
 The table is in Å³ per atom. benchmarks/fit_volumes.py fitted it so that 99% of Materials Project's crystals (CC BY 4.0)
 are roomier than the sum over their atoms.
@@ -6,6 +6,11 @@ are roomier than the sum over their atoms.
 
 import numpy as np
 from ase.data import atomic_numbers, chemical_symbols
+
+from made.crystals import elements
+
+MAX_VOLUME_RATIO = 4.0  # to the table; caesium, the metal that shrinks most in its compounds, is at 3.2 when pure
+NONMETAL_VOLUME = 45.0  # Å³ that any atom of a non-metal may take up, as in a molecular crystal or an open framework
 
 _TABLE = """
     H=2.9 He=15.6 Li=10.2 Be=6.0 B=5.3 C=4.9 N=4.3 O=4.9 F=7.4 Ne=18.1 Na=17.2 Mg=15.1 Al=11.8 Si=12.2 P=12.7
@@ -28,3 +33,11 @@ def has_dense_volume(numbers: np.ndarray) -> bool:
 def dense_volume(numbers: np.ndarray) -> float:
     """The volume (Å³) of an unusually dense real crystal of these atoms."""
     return float(_VOLUMES[numbers].sum())
+
+
+def max_volume(numbers: np.ndarray) -> float:
+    """The largest plausible volume (Å³) of a solid of these atoms; infinite if an element is not in the table."""
+    if not has_dense_volume(numbers):
+        return np.inf
+    floors = NONMETAL_VOLUME * (1 - elements.column("is_metal")[numbers])
+    return float(np.maximum(MAX_VOLUME_RATIO * _VOLUMES[numbers], floors).sum())

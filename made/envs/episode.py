@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from made.crystals import Crystal, InvalidStructure, system_name
+from made.crystals import Crystal, InvalidStructure, system_name, why_not_solid
 from made.crystals.matching import Matcher, matches
 from made.envs.counter import DiscoveryCounter
 from made.envs.novelty import PaperNovelty, StrictNovelty
@@ -150,14 +150,17 @@ class Episode:
             raise InvalidStructure(f"it has {len(crystal)} atoms, and the limit is {self.rules.max_atoms}")
 
     def _believable(self, evaluation: Evaluation) -> Evaluation:
-        """One absurd energy would lift every other entry off the hull."""
-        if evaluation.energy_per_atom is None:
+        """One absurd energy would lift every other entry off the hull, and a potential may put a vapour on it."""
+        if evaluation.crystal is None or evaluation.energy_per_atom is None:
             return evaluation
         formation = self.known.hull.formation_energy(evaluation.crystal, evaluation.energy_per_atom)
         if reason := implausibility(formation):
             status = Status.COLLAPSED if formation < 0 else Status.EXPLODED
-            return dataclasses.replace(evaluation, status=status, reason=reason, crystal=None, energy_per_atom=None)
-        return evaluation
+        elif self.rules.protocol == "strict" and (reason := why_not_solid(evaluation.crystal)):
+            status = Status.EXPLODED
+        else:
+            return evaluation
+        return dataclasses.replace(evaluation, status=status, reason=reason, crystal=None, energy_per_atom=None)
 
     def _view(self) -> State:
         return State(
