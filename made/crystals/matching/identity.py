@@ -9,8 +9,9 @@ import numpy as np
 
 from made.crystals import geometry
 from made.crystals.crystal import Crystal
+from made.crystals.matching.screen import SortedCell, may_fit, must_fit
+from made.crystals.matching.tolerances import TOLERANCES
 
-TOLERANCES = {"ltol": 0.2, "stol": 0.3, "angle_tol": 5.0}
 # Beyond these the matcher can run for minutes or exhaust memory, so it is not asked.
 MAX_ATOMS = 400
 MAX_ELONGATION = 5000.0  # longest lattice vector cubed, over the volume: a 3 x 3 x 212 Å needle
@@ -25,10 +26,14 @@ def matches(new: Crystal, old: Crystal) -> bool | None:
         return False
     if new == old:
         return True
-    if not (pair := comparable_pair(new, old)):
+    if not (new_cell := sorted_cell(new)) or not (old_cell := sorted_cell(old)):
         return None
+    if not may_fit(new_cell, old_cell):
+        return False
+    if must_fit(new_cell, old_cell):
+        return True
     try:
-        return len(pair[0]) == len(pair[1]) and bool(_matcher().fit(*pair, skip_structure_reduction=True))
+        return bool(_matcher().fit(primitive(new), primitive(old), skip_structure_reduction=True))
     except Exception:
         return None
 
@@ -85,3 +90,10 @@ def primitive(crystal: Crystal) -> Any:
         return structure.get_reduced_structure().get_primitive_structure()
     except Exception:
         return None
+
+
+@functools.lru_cache(maxsize=8192)
+def sorted_cell(crystal: Crystal) -> SortedCell | None:
+    """The primitive cell as the screen takes it; None if it is out of reach."""
+    structure = primitive(crystal)
+    return None if structure is None else SortedCell.of(structure)

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from made.crystals.geometry import dot, inverse, product
-from made.crystals.matching.identity import TOLERANCES
+from made.crystals.matching.tolerances import TOLERANCES
 
 STRETCH = 1 + TOLERANCES["ltol"] + 1e-6
 TWIST = math.radians(TOLERANCES["angle_tol"]) + 1e-6
@@ -27,23 +27,23 @@ def may_overlay(cell: np.ndarray, atoms: np.ndarray, host_cell: np.ndarray, site
 
     Both cells are reduced and have a volume of 1 for each atom. Atoms and sites are fractional.
     """
-    a = _cartesian((1.0, 0.0, 0.0), cell)
-    b = _cartesian((0.0, 1.0, 0.0), cell)
-    c = _cartesian((0.0, 0.0, 1.0), cell)
-    alpha = _angle(b, c)
-    beta = _angle(a, c)
-    gamma = _angle(a, b)
-    seconds = _translations(host_cell, _length(b))
-    thirds = _translations(host_cell, _length(c))
-    for p, u in _translations(host_cell, _length(a)):
+    a = cartesian((1.0, 0.0, 0.0), cell)
+    b = cartesian((0.0, 1.0, 0.0), cell)
+    c = cartesian((0.0, 0.0, 1.0), cell)
+    alpha = angle(b, c)
+    beta = angle(a, c)
+    gamma = angle(a, b)
+    seconds = translations(host_cell, length(b), STRETCH)
+    thirds = translations(host_cell, length(c), STRETCH)
+    for p, u in translations(host_cell, length(a), STRETCH):
         for q, v in seconds:
-            if abs(_angle(u, v) - gamma) > TWIST:
+            if abs(angle(u, v) - gamma) > TWIST:
                 continue
             normal = p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]
             for r, w in thirds:
                 if abs(dot(normal, r)) * len(sites) != len(atoms):
                     continue
-                if abs(_angle(v, w) - alpha) > TWIST or abs(_angle(u, w) - beta) > TWIST:
+                if abs(angle(v, w) - alpha) > TWIST or abs(angle(u, w) - beta) > TWIST:
                     continue
                 steps = _matrix(p, q, r)
                 shared = _halfway((a, b, c), (u, v, w), len(atoms))
@@ -53,17 +53,17 @@ def may_overlay(cell: np.ndarray, atoms: np.ndarray, host_cell: np.ndarray, site
 
 
 @njit(cache=True)
-def _translations(cell: np.ndarray, length: float) -> list[tuple[Vector, Vector]]:
-    """Each lattice vector of about this length, in whole steps and in space."""
+def translations(cell: np.ndarray, target: float, stretch: float) -> list[tuple[Vector, Vector]]:
+    """Each lattice vector within a factor `stretch` of the target length, in whole steps and in space."""
     dual = inverse(cell)
     found = []
-    reach = [int(STRETCH * length * _length((dual[0, k], dual[1, k], dual[2, k]))) for k in range(3)]
+    reach = [int(stretch * target * length((dual[0, k], dual[1, k], dual[2, k]))) for k in range(3)]
     for a in range(-reach[0], reach[0] + 1):
         for b in range(-reach[1], reach[1] + 1):
             for c in range(-reach[2], reach[2] + 1):
                 steps = float(a), float(b), float(c)
-                vector = _cartesian(steps, cell)
-                if (length / STRETCH) ** 2 < dot(vector, vector) < (length * STRETCH) ** 2:
+                vector = cartesian(steps, cell)
+                if (target / stretch) ** 2 < dot(vector, vector) < (target * stretch) ** 2:
                     found.append((steps, vector))
     return found
 
@@ -97,7 +97,7 @@ def _centred(
             v = atoms[i, 1] + shift[1] - sites[j, 1]
             w = atoms[i, 2] + shift[2] - sites[j, 2]
             offset = u - np.rint(u), v - np.rint(v), w - np.rint(w)
-            gap = _cartesian(offset, cell)
+            gap = cartesian(offset, cell)
             if dot(gap, gap) < least:
                 least = dot(gap, gap)
                 nearest = offset
@@ -112,8 +112,8 @@ def _centred(
 @njit(cache=True)
 def _halfway(one: Any, other: Any, volume: float) -> np.ndarray:
     """The cell with the mean lengths and angles of two, scaled to this volume."""
-    a, b, c = [(_length(one[k]) + _length(other[k])) / 2 for k in range(3)]
-    alpha, beta, gamma = [(_angle(one[k - 2], one[k - 1]) + _angle(other[k - 2], other[k - 1])) / 2 for k in range(3)]
+    a, b, c = [(length(one[k]) + length(other[k])) / 2 for k in range(3)]
+    alpha, beta, gamma = [(angle(one[k - 2], one[k - 1]) + angle(other[k - 2], other[k - 1])) / 2 for k in range(3)]
     x = math.cos(beta)
     y = (math.cos(alpha) - math.cos(beta) * math.cos(gamma)) / math.sin(gamma)
     z = math.sqrt(1 - x**2 - y**2)
@@ -135,7 +135,7 @@ def _matrix(u: Vector, v: Vector, w: Vector) -> np.ndarray:
 
 
 @njit(cache=True)
-def _cartesian(steps: Vector, cell: np.ndarray) -> Vector:
+def cartesian(steps: Vector, cell: np.ndarray) -> Vector:
     u, v, w = steps
     return (
         u * cell[0, 0] + v * cell[1, 0] + w * cell[2, 0],
@@ -145,10 +145,10 @@ def _cartesian(steps: Vector, cell: np.ndarray) -> Vector:
 
 
 @njit(cache=True)
-def _length(u: Vector) -> float:
+def length(u: Vector) -> float:
     return math.sqrt(dot(u, u))
 
 
 @njit(cache=True)
-def _angle(u: Vector, v: Vector) -> float:
-    return math.acos(min(1.0, max(-1.0, dot(u, v) / (_length(u) * _length(v)))))
+def angle(u: Vector, v: Vector) -> float:
+    return math.acos(min(1.0, max(-1.0, dot(u, v) / (length(u) * length(v)))))
