@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from bs4.dammit import UnicodeDammit
 from ruamel.yaml import YAML, YAMLError
 
 from made.errors import MadeError
@@ -14,7 +13,12 @@ MAX_SETTINGS_VALUES = 200_000
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and with any line ends."""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        from bs4.dammit import UnicodeDammit  # slow, and seldom needed
+
+        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 

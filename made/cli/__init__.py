@@ -44,6 +44,7 @@ docs/structure-prediction.md has the keys"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    is_own_process = argv is None
     argv = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every console can show Å
@@ -59,7 +60,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command is None:
             parser.print_help()
             return 0
-        return importlib.import_module(f"made.cli.{arguments.command}_command").main(arguments)
+        from made._utils import garbage
+
+        if is_own_process:
+            garbage.collect_less_often()
+        with garbage.importing():
+            command = importlib.import_module(f"made.cli.{arguments.command}_command")
+        return command.main(arguments)
     except BrokenPipeError:  # a pager was closed
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

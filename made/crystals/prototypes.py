@@ -10,10 +10,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ase.data import atomic_numbers, covalent_radii
 
+from made._utils.derived import derived
 from made.crystals import geometry, symmetry
 from made.crystals.crystal import Crystal
 
@@ -25,12 +27,8 @@ WIDEST_CONTACT_RATIO = 2.5
 class Prototype:
     label: str  # AFLOW's, without its Wyckoff letters: 'AB2_cF12_225'
     strukturbericht: str  # 'C1', or empty
-    listed: Crystal
-
-    @functools.cached_property
-    def crystal(self) -> Crystal:
-        """The primitive cell. Finding it for all of them would hold up every start."""
-        return symmetry.primitive(self.listed)
+    crystal: Crystal  # the primitive cell
+    orbits: tuple[int, ...]  # the number of each site's set of symmetry-equivalent sites
 
     @property
     def site_kinds(self) -> np.ndarray:
@@ -46,6 +44,13 @@ class Prototype:
 @functools.cache
 def aflow_prototypes() -> tuple[Prototype, ...]:
     """The ordered ones, in the library's order."""
+    return tuple(
+        Prototype(label, strukturbericht, Crystal(*arrays), tuple(orbits))
+        for label, strukturbericht, arrays, orbits in derived("prototypes", _read_prototypes, symmetry.SYMPREC)
+    )
+
+
+def _read_prototypes() -> list[tuple[Any, ...]]:
     package = importlib.util.find_spec("pymatgen.analysis")  # found, not imported: that parses the whole file
     assert package is not None and package.submodule_search_locations is not None
     path = next(
@@ -59,15 +64,27 @@ def aflow_prototypes() -> tuple[Prototype, ...]:
             numbers = np.array([atomic_numbers[site["species"][0]["element"]] for site in sites])
             crystal = Crystal(numbers, entry["snl"]["lattice"]["matrix"], np.array([site["abc"] for site in sites]))
             label = "_".join(tags["aflow"].split("_")[:3])
-            prototypes.append(Prototype(label, tags["strukturbericht"].replace("None", ""), crystal))
-    return tuple(prototypes)
+            strukturbericht = tags["strukturbericht"].replace("None", "")
+            crystal = symmetry.primitive(crystal)
+            prototypes.append((label, strukturbericht, _as_lists(crystal), symmetry.orbits(crystal).tolist()))
+    return prototypes
 
 
+@functools.cache
 def reference_element(symbol: str) -> Crystal | None:
     """The element's own low-temperature structure, for the 71 elements that ASE has one for."""
-    from ase.collections import dcdft
+    arrays = derived("elements", _read_elements, symmetry.SYMPREC).get(symbol)
+    return Crystal(*arrays) if arrays else None
 
-    return symmetry.primitive(Crystal.of(dcdft[symbol])) if dcdft.has(symbol) else None
+
+def _read_elements() -> dict[str, list[Any]]:
+    from ase.collections import dcdft  # slow: it brings in most of ASE and SciPy
+
+    return {symbol: _as_lists(symmetry.primitive(Crystal.of(dcdft[symbol]))) for symbol in dcdft.names}
+
+
+def _as_lists(crystal: Crystal) -> list[Any]:
+    return [crystal.numbers.tolist(), crystal.cell.tolist(), crystal.fractions.tolist()]
 
 
 def rescaled(crystal: Crystal) -> Crystal:

@@ -117,4 +117,6 @@ def test_concurrent_workers_share_one_cache(empty_cache):
     printed = {worker.communicate()[0] for worker in workers}
     assert len(printed) == 1 and all(worker.returncode == 0 for worker in workers)
     files = [path for path in empty_cache.rglob("*") if path.is_file()]
-    assert len(files) == len({entry.given for entry in started(oracle="emt").state.known})
+    tables = [path.name.partition("-")[0] for path in files if path.parent.name == "derived"]
+    assert sorted(tables) == ["elements", "prototypes"]
+    assert len(files) - len(tables) == len({entry.given for entry in started(oracle="emt").state.known})

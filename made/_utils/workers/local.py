@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from made._utils import garbage
 from made._utils.console import silence_bars
 from made._utils.workers.processes import kill_children
 from made._utils.workers.worker import POLL_SECONDS, Finished, Worker, WorkerLimits, WorkerLost, serve
@@ -96,6 +97,8 @@ def _main(pipe: Any, cpus: int, preload: str) -> None:
 
     threading.Thread(target=end_with_driver, daemon=True).start()
     with contextlib.suppress(EOFError, OSError):
-        importlib.import_module(preload)
+        garbage.collect_less_often()
+        with garbage.importing():
+            importlib.import_module(preload)
         pipe.send(Finished())
         serve(pipe.recv, pipe.send)

@@ -7,6 +7,7 @@ import math
 import numpy as np
 from ase.data import chemical_symbols, covalent_radii
 
+from made._utils.derived import derived
 from made.crystals import elements, read_only
 
 # benchmarks/fit_templates.py fitted these, so that exp(-cost) is the odds of a template having the right structure.
@@ -70,10 +71,14 @@ def oxidation_states(numbers: tuple[int, ...], counts: tuple[int, ...]) -> tuple
 @functools.cache
 def _state_frequencies() -> dict[str, dict[int, int]]:
     """How often each element has each state in the ICSD, from pymatgen's table."""
-    from pymatgen.analysis.bond_valence import PRIOR_PROB
-
     frequencies: dict[str, dict[int, int]] = {}
-    for species, count in PRIOR_PROB.items():
-        if species.oxi_state == int(species.oxi_state):
-            frequencies.setdefault(species.symbol, {})[int(species.oxi_state)] = count
+    for symbol, state, count in derived("oxidation-states", _read_states):
+        if state == int(state):
+            frequencies.setdefault(symbol, {})[int(state)] = count
     return frequencies
+
+
+def _read_states() -> list[tuple[str, float, int]]:
+    from pymatgen.analysis.bond_valence import PRIOR_PROB  # slow: it parses a long YAML file
+
+    return [(species.symbol, species.oxi_state, count) for species, count in PRIOR_PROB.items()]

@@ -94,7 +94,7 @@ def template_of(label: str, crystal: Crystal, groups: np.ndarray) -> Template:
 def _prototype_templates() -> dict[Sizes, list[Template]]:
     templates = defaultdict(list)
     for prototype in aflow_prototypes():
-        for groups in _groupings(prototype.site_kinds, symmetry.orbits(prototype.crystal)):
+        for groups in _groupings(prototype.site_kinds, np.array(prototype.orbits)):
             templates[tuple(sorted(np.bincount(groups).tolist()))].append(
                 template_of(prototype.label, prototype.crystal, groups)
             )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from made._utils import file_hash
+from made._utils import file_hash, garbage
 from made._utils.torch_state import TorchState, choose_device
 from made.crystals import Crystal, Formula, FormulaSpace, System, atomic_numbers_of, formula_text
 from made.crystals.matching import Catalogue
@@ -100,6 +100,7 @@ class MaskGxtGenerator(Predictor, Decoding):
 
 @functools.lru_cache(maxsize=4)
 def _loaded(path: Path, modified: int, device: str) -> "Model":
-    from made.models.maskgxt import checkpoints
+    with garbage.importing():
+        from made.models.maskgxt import checkpoints
 
     return checkpoints.load(path, choose_device(device))

@@ -49,3 +49,9 @@ def test_a_cell_too_odd_to_compare_is_not_new_and_hides_nothing():
     needle = b2()
     needle.set_cell([3, 3, 400])
     assert not is_new(needle, b2()) and is_new(l12(), needle, b1())
+
+
+def test_known_frameworks_are_repeats_only_if_they_differ_by_scale_and_species_alone():
+    copper = bulk("Cu")
+    known = [copper, bulk("Al"), rattled(copper, 0, 1e-6, 0), bulk("Fe"), bulk("Mg")]
+    assert len(frameworks._frameworks(tuple(map(Crystal.of, known)))) == 4
