@@ -13,12 +13,9 @@ MAX_SETTINGS_VALUES = 200_000
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and with any line ends."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        from bs4.dammit import UnicodeDammit  # slow, and seldom needed
+    from bs4.dammit import UnicodeDammit  # slow to import
 
-        text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""  # it warns on b""
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
