@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from ase.build import bulk
 from ase.data import atomic_numbers
 
 from made.crystals import Crystal
@@ -68,4 +67,5 @@ def evaluate_checked(oracle: Oracle, probes: Sequence[Crystal], crystal: Crystal
 
 def _close_packed(symbol: str) -> Crystal:
     volume = max(MIN_PROBE_VOLUME, PROBE_VOLUME_RATIO * dense_volume(np.array([atomic_numbers[symbol]])))
-    return Crystal.of(bulk(symbol, "fcc", a=(4 * volume) ** (1 / 3)))
+    fcc = (volume / 2) ** (1 / 3) * (1 - np.eye(3))  # ase.build would add 0.4 s to every start
+    return Crystal(np.array([atomic_numbers[symbol]]), fcc, np.zeros((1, 3)))
