@@ -15,7 +15,7 @@ def decode(data: bytes) -> str:
     """UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and with any line ends."""
     from bs4.dammit import UnicodeDammit  # slow to import
 
-    text = UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""  # it warns on b""
+    text = UnicodeDammit(data or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""  # b"" warns
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
 
 
