@@ -87,6 +87,10 @@ class PotentialCalculator(Calculator):
         self._elements = elements
         self._latest: tuple[list[int], Compute] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy gets working memory of its own."""
+        return vars(self) | {"_latest": None}
+
     def calculate(self, atoms: Any = None, properties: Any = None, system_changes: Any = all_changes) -> None:
         super().calculate(atoms, properties, system_changes)
         crystal = Crystal.of(self.atoms)

@@ -36,7 +36,7 @@ class TorchNetwork:
         self._basis = graph.Basis.of(weights)
         self._embedding = self._tensor(weights["embedding"])
         self._readout = self._tensor(weights["readout"])
-        self._layers = [_Layer(weights, index, device) for index in range(int(weights["layers"]))]
+        self._layers = [_TorchLayer(weights, index, device) for index in range(int(weights["layers"]))]
         components = self._basis.powers[:, 0]
         self._powers = torch.as_tensor(self._basis.powers[:, 1:].astype(np.int64), device=device)
         self._polynomials = self._tensor(np.eye(components[-1] + 1)[components] * self._basis.coefficients[:, None])
@@ -81,7 +81,7 @@ class TorchNetwork:
         return _tensor(array, self._device)
 
 
-class _Layer:
+class _TorchLayer:
     def __init__(self, weights: Mapping[str, np.ndarray], index: int, device: str) -> None:
         def tensors(role: str) -> list[Tensor]:
             return [_tensor(array, device) for array in by_degree(weights, f"{index}.{role}")]

@@ -18,7 +18,7 @@ from made.runner.launchers import slurm_request
 from made.runner.launchers.settings import Launcher
 from made.runner.launchers.signals import stopping_at_pauses
 from made.runner.launchers.slurm_job import OutOfTime, play_share
-from made.runner.launchers.slurm_queue import ENDED, FORGOTTEN, UNKNOWN, LocalQueue, SlurmQueue, Status
+from made.runner.launchers.slurm_queue import ENDED, FORGOTTEN, UNKNOWN, JobStatus, LocalQueue, SlurmQueue
 
 FIRST_POLL_SECONDS = 0.5  # it doubles, as SLURM's manual asks for few calls
 POLL_SECONDS = {"slurm": 15.0, "local": 0.5}
@@ -105,7 +105,7 @@ class _Submissions:
         finally:
             _remove_pickles(self._folder)
 
-    def _show(self, statuses: Sequence[Status]) -> None:
+    def _show(self, statuses: Sequence[JobStatus]) -> None:
         line = ", ".join(f"{count} {status}" for status, count in sorted(Counter(map(str, statuses)).items()))
         if line != self._shown:
             notice(f"SLURM jobs: {line}.")

@@ -27,7 +27,7 @@ _NEVER = re.compile(
 _LIMITS = re.compile(r"\b(?:MaxTime|MaxMemPerNode|MaxMemPerCPU|MaxCPUsPerNode|TotalCPUs)=(?!UNLIMITED)\S+")
 
 
-class Status(NamedTuple):
+class JobStatus(NamedTuple):
     state: str
     reason: str = ""  # why it is pending
     partition: str = ""
@@ -51,20 +51,20 @@ class SlurmQueue:
         if clusters := os.environ.get("SBATCH_CLUSTERS") or (isinstance(more, dict) and more.get("clusters")):
             self._environment["SLURM_CLUSTERS"] = str(clusters)
 
-    def statuses(self, jobs: Collection[Any]) -> list[Status]:
+    def statuses(self, jobs: Collection[Any]) -> list[JobStatus]:
         ids = ",".join(sorted({job.job_id.partition("_")[0] for job in jobs}))
         try:
             text = self._ask("squeue", "--noheader", "--array", "--states=all", "--format=%i|%T|%r|%P", f"--jobs={ids}")
         except _NoAnswer as error:
             if "Invalid job id" not in str(error):  # a controller that is restarting keeps its jobs
-                return [Status(UNKNOWN, f"squeue: {error}")] * len(jobs)
+                return [JobStatus(UNKNOWN, f"squeue: {error}")] * len(jobs)
             text = ""
         rows = [line.strip().split("|") for line in text.splitlines() if line.count("|") == 3]
         listed = {
-            job_id: Status(state, reason if state == "PENDING" and reason != "None" else "", partition)
+            job_id: JobStatus(state, reason if state == "PENDING" and reason != "None" else "", partition)
             for job_id, state, reason, partition in rows
         }
-        return [listed.get(job.job_id, Status(FORGOTTEN)) for job in jobs]
+        return [listed.get(job.job_id, JobStatus(FORGOTTEN)) for job in jobs]
 
     def cancel(self, jobs: Collection[Any]) -> None:
         ids = [job.job_id for job in jobs]
@@ -102,8 +102,8 @@ class SlurmQueue:
 class LocalQueue(SlurmQueue):
     """For `launcher.cluster=local`, where a job is a process on this computer."""
 
-    def statuses(self, jobs: Collection[Any]) -> list[Status]:
-        return [Status(_last_state(job) if job.done() else "RUNNING") for job in jobs]
+    def statuses(self, jobs: Collection[Any]) -> list[JobStatus]:
+        return [JobStatus(_last_state(job) if job.done() else "RUNNING") for job in jobs]
 
     def cancel(self, jobs: Collection[Any]) -> None:
         for job in jobs:

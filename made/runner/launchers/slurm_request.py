@@ -5,7 +5,7 @@ from typing import Any
 
 from made.errors import MadeError, describe
 from made.runner.launchers.settings import Launcher
-from made.runner.launchers.slurm_queue import Status
+from made.runner.launchers.slurm_queue import JobStatus
 
 SUPERVISOR_GB = 1  # asked for beside the worker's own limit
 WARNING_SECONDS = 90  # submitit's notice of the time limit, which would be most of a short job
@@ -25,7 +25,7 @@ def not_submitted(launcher: Launcher, error: Exception) -> MadeError:
     return MadeError(f"Cannot submit to SLURM ({describe(error)}). Check `sbatch`, and {_in_keys(launcher)}.")
 
 
-def never_starts(launcher: Launcher, status: Status, limits: list[str]) -> MadeError:
+def never_starts(launcher: Launcher, status: JobStatus, limits: list[str]) -> MadeError:
     known = f", which has {' '.join(limits)}" if limits else ""
     return MadeError(
         f"SLURM can never start these jobs ({status.reason}) in the partition {status.partition}{known}. "

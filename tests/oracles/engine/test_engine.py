@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 
@@ -130,6 +131,13 @@ def test_the_calculator_refuses_what_the_model_does_not_cover(twins):
         twins[0].get_potential_energy(b2("CfAl"))
     with pytest.raises(MadeError, match="periodic"):
         twins[0].get_potential_energy(Atoms("H2", [[0, 0, 0], [0, 0, 1]]))
+
+
+def test_a_calculator_that_has_been_used_can_be_pickled():
+    calculator = oracles.load("sevennet-0").calculator()
+    calculator.get_forces(l12())
+    copy = pickle.loads(pickle.dumps(calculator))
+    np.testing.assert_equal(copy.get_forces(rattled(l12())), calculator.get_forces(rattled(l12())))
 
 
 def test_a_second_process_needs_neither_torch_nor_the_compiler():

@@ -21,7 +21,7 @@ from made.cli import main
 from made.runner.launchers import slurm
 from made.runner.launchers.settings import Launcher
 from made.runner.launchers.signals import stopping_at_pauses
-from made.runner.launchers.slurm_queue import FORGOTTEN, SlurmQueue, Status
+from made.runner.launchers.slurm_queue import FORGOTTEN, JobStatus, SlurmQueue
 
 pytestmark = pytest.mark.slow
 
@@ -227,8 +227,8 @@ def test_a_job_that_stops_the_run_ends_the_others(folder, capsys):
 def test_a_job_that_slurm_has_forgotten_fails_its_episodes(folder, monkeypatch, capsys):
     queue = SlurmQueue(Launcher())
     unknown = [SimpleNamespace(job_id=job_id) for job_id in ("9001_0", "9002")]
-    assert queue.statuses(unknown[:1]) == [Status(FORGOTTEN)]  # an error from squeue, where two are an empty list
-    assert queue.statuses(unknown) == [Status(FORGOTTEN)] * 2
+    assert queue.statuses(unknown[:1]) == [JobStatus(FORGOTTEN)]  # an error from squeue, where two are an empty list
+    assert queue.statuses(unknown) == [JobStatus(FORGOTTEN)] * 2
 
     monkeypatch.setattr(slurm, "RESULT_SECONDS", 0.3)
     stand_in(monkeypatch, "squeue", "")
@@ -245,7 +245,7 @@ def test_a_silent_controller_is_waited_for_and_jobs_that_cannot_be_cancelled_are
         stand_in(monkeypatch, name, "echo Unable to contact slurm controller >&2; exit 1")
     queue = SlurmQueue(Launcher())
     submitted = [SimpleNamespace(job_id="7")]
-    assert queue.statuses(submitted) == [Status("UNKNOWN", "squeue: Unable to contact slurm controller")]
+    assert queue.statuses(submitted) == [JobStatus("UNKNOWN", "squeue: Unable to contact slurm controller")]
     queue.cancel(submitted)
     assert "Run `scancel 7`" in capsys.readouterr().err
 
@@ -254,7 +254,7 @@ def test_jobs_sent_to_another_cluster_are_looked_for_there(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     stand_in(monkeypatch, "squeue", 'echo CLUSTER: far; echo "7|RUNNING|None|on-$SLURM_CLUSTERS"')
     queue = SlurmQueue(Launcher(options={"slurm_additional_parameters": {"clusters": "far"}}))
-    assert queue.statuses([SimpleNamespace(job_id="7")]) == [Status("RUNNING", "", "on-far")]
+    assert queue.statuses([SimpleNamespace(job_id="7")]) == [JobStatus("RUNNING", "", "on-far")]
 
 
 def stand_in(monkeypatch, name, script):
@@ -266,8 +266,8 @@ def stand_in(monkeypatch, name, script):
 def test_only_reasons_that_no_wait_can_cure_are_refused():
     never = ["PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxMemPerNode", "QOSMinGRES"]
     passing = ["Resources", "QOSMaxJobsPerUserLimit", "AssocGrpCpuLimit", "AssocMaxJobsLimit", "PartitionNodeLimit"]
-    assert [each for each in never + passing if Status("PENDING", each, "short").can_never_start] == never
-    assert not Status("PENDING", "PartitionTimeLimit", "short,long").can_never_start
+    assert [each for each in never + passing if JobStatus("PENDING", each, "short").can_never_start] == never
+    assert not JobStatus("PENDING", "PartitionTimeLimit", "short,long").can_never_start
 
 
 def test_a_signal_waits_for_a_pause_and_an_ignored_one_stays_ignored():
