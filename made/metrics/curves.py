@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from made.metrics.intervals import bootstrap_interval
+from made.metrics.intervals import bootstrap_interval, expanded_tail
 
 PAPER_EF_CAP = 100.0
 ROUNDING = 1e-9  # mean curves are sums of fractions
@@ -99,8 +99,9 @@ def pooled(
     def ratio(systems: np.ndarray) -> Ratio:
         return ratio_of(curves[systems].mean(axis=0), baselines[systems].mean(axis=0))
 
-    low, high = bootstrap_interval(ratio, len(curves)) if len(curves) > 1 else (math.nan, math.nan)
-    return ratio(np.arange(len(curves))), low, high
+    size = len(curves)
+    low, high = bootstrap_interval(ratio, size, tail=expanded_tail(size)) if size > 1 else (math.nan, math.nan)
+    return ratio(np.arange(size)), low, high
 
 
 def _first_reaching(curve: np.ndarray, discoveries: float) -> int | None:

@@ -14,9 +14,10 @@ from made._utils import tracked
 from made.envs import Query
 from made.llm import FALLBACK_NOTE
 from made.metrics import curves
-from made.metrics.intervals import mean_interval
+from made.metrics.intervals import MIN_RATIO_SYSTEMS, mean_interval
 from made.metrics.loading import Setup, differing_keys
 from made.metrics.scored import TOLERANCES, ScoredEpisode
+from made.metrics.verdicts import Comparison, compare
 from made.models.templates import TemplateIndex
 from made.oracles import Evaluation, Status
 from made.records import Record
@@ -104,7 +105,8 @@ class ResultTables:
             row |= {"episodes": len(episodes), "budget": episodes["budget"].iloc[0]}
             for name in ("discoveries", "msun", "audc", *self._objective_scores):
                 row |= self._mean(name, episodes[name])
-                row[f"{name}_low"], row[f"{name}_high"] = mean_interval(episodes.set_index("system")[name])
+                most = {"discoveries": row["budget"], "msun": 1.0, "audc": 1.0}.get(name, math.inf)
+                row[f"{name}_low"], row[f"{name}_high"] = mean_interval(episodes.set_index("system")[name], 0.0, most)
             for name, ratio_of in (("af", curves.acceleration), ("ef", curves.enhancement)):
                 if self.convention == "pooled":
                     row |= self._pooled(name, ratio_of, policy)
@@ -119,14 +121,17 @@ class ResultTables:
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        """For each pair of policies in one set-up: the mean difference in mSUN over the episodes that both finished."""
+        """For each pair of policies in one set-up: the paired difference in mSUN, and the verdict on it."""
         scores = self.episodes.pivot(index=["system", "episode"], columns="policy", values="msun")
         rows = []
-        for first, second in itertools.combinations(self.summary["policy"], 2):
-            gaps = (scores[first] - scores[second]).dropna().droplevel("episode")
-            if self._setup_labels[first] == self._setup_labels[second] and len(gaps):
-                rows.append((first, second, gaps.mean(), *mean_interval(gaps), len(gaps)))
-        return pd.DataFrame(rows, columns=["policy", "other", "difference", "low", "high", "pairs"])
+        for _, policies in self.summary.groupby("setup")["policy"]:
+            pairs = itertools.combinations(policies, 2)
+            gaps = {pair: (scores[pair[0]] - scores[pair[1]]).dropna().droplevel("episode") for pair in pairs}
+            family = {pair: each for pair, each in gaps.items() if len(each)}
+            rows += [(*pair, *each) for pair, each in zip(family, compare(list(family.values())), strict=True)]
+        table = pd.DataFrame(rows, columns=["policy", "other", *Comparison._fields])
+        table[["low", "high"]] = table[["low", "high"]].clip(-1, 1)
+        return table.astype({"episodes_needed": "Int64", "systems_needed": "Int64"})
 
     @cached_property
     def discoveries(self) -> pd.DataFrame:
@@ -235,6 +240,8 @@ class ResultTables:
         ratio, *limits = curves.pooled(ratio_of, *pair)
         if policy == self._baselines[policy] and len(pair[0]) > 1:
             limits = [ratio.value] * 2  # however little it found on some draws, it found as much as itself
+        elif 1 < len(pair[0]) < MIN_RATIO_SYSTEMS:
+            limits = [0.0, math.inf]
         return {name: ratio.value, f"{name}_low": limits[0], f"{name}_high": limits[1], f"{name}_note": ratio.note}
 
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from made.errors import MadeError, unknown_name
 from made.metrics import curves
-from made.metrics.intervals import mean_interval
+from made.metrics.intervals import MIN_EPISODES, mean_interval
 from made.metrics.tables import ResultTables
 from made.oracles.properties import with_unit
 
@@ -94,7 +94,9 @@ def _ranking(results: ResultTables, axes: Any) -> None:
     for place, row, style in zip(rows, results.summary.to_dict("records"), _styles(results).values(), strict=True):
         axes.plot([row["msun_low"], row["msun_high"]], [place] * 2, color=style["color"], linewidth=2)
         axes.plot(row["msun"], place, "o", color=style["color"], clip_on=False)
-    axes.set(xlabel="mSUN, with its 95% interval", xlim=(0, None))
+    has_intervals = results.summary["msun_low"].notna().any()
+    label = "mSUN, with its 95% interval" if has_intervals else f"mSUN; an interval needs {MIN_EPISODES} episodes"
+    axes.set(xlabel=label, xlim=(0, None))
 
 
 def _newness(results: ResultTables, axes: Any) -> None:
@@ -134,7 +136,7 @@ def _sizes(results: ResultTables, axes: Any) -> None:
         axes.plot(means.index + shift, means, marker="o", markersize=4, **style)
         axes.vlines(
             means.index + shift,
-            *zip(*(mean_interval(group) for _, group in groups), strict=True),
+            *zip(*(mean_interval(group, 0.0, 1.0) for _, group in groups), strict=True),
             color=style["color"],
             alpha=0.5,
         )

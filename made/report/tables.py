@@ -43,7 +43,15 @@ def with_interval(row: dict[str, Any], name: str, decimals: int) -> str:
         return str(note)
     if f"{name}_low" not in row:
         return with_error(row, name, decimals) + (f" ({note})" if note else "")
-    return f"{row[name]:.{decimals}f}" + ("" if math.isnan(low) else f" [{low:.{decimals}f}, {high:.{decimals}f}]")
+    says_nothing = math.isnan(low) or (low, high) == (0, math.inf)
+    return f"{row[name]:.{decimals}f}" + ("" if says_nothing else f" [{low:.{decimals}f}, {high:.{decimals}f}]")
+
+
+def verdict_text(row: dict[str, Any]) -> str:
+    if not row["episodes_needed"]:
+        return str(row["verdict"])
+    spread = f", on {row['systems_needed']:,} systems" if row["systems_needed"] > 1 else ""
+    return f"{row['verdict']} (about {row['episodes_needed']:,} needed{spread})"
 
 
 def with_error(row: dict[str, Any], name: str, decimals: int) -> str:
@@ -126,18 +134,20 @@ def _objectives(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTabl
 
 
 def _comparisons(results: ResultTables) -> ReportTable:
-    def verdict(row: dict[str, Any]) -> str:
-        if row["low"] > 0 or row["high"] < 0:
-            return "better" if row["low"] > 0 else "worse"
-        return "too few episodes" if math.isnan(row["low"]) else "unsettled"
-
     def interval(row: dict[str, Any]) -> str:
         return "" if math.isnan(row["low"]) else f" [{row['low']:+.3f}, {row['high']:+.3f}]"
 
     return ReportTable(
-        ["Policy", "Against", "Verdict", "Difference in mSUN", "Pairs"],
+        ["Policy", "Against", "Verdict", "Difference in mSUN", "Corrected p", "Pairs"],
         [
-            [row["policy"], row["other"], verdict(row), f"{row['difference']:+.3f}{interval(row)}", str(row["pairs"])]
+            [
+                row["policy"],
+                row["other"],
+                verdict_text(row),
+                f"{row['difference']:+.3f}{interval(row)}",
+                f"{row['p_value']:.2g}",
+                str(row["pairs"]),
+            ]
             for row in results.comparisons.to_dict("records")
         ],
         text_columns=3,

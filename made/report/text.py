@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from made._utils import as_csv, as_text, text_table, write_files
+from made.metrics.intervals import MIN_RATIO_SYSTEMS
 from made.metrics.tables import STATUSES, ResultTables
 from made.report import figures
-from made.report.tables import fallback_share, hypervolume_text, spending, with_error, with_interval
+from made.report.tables import fallback_share, hypervolume_text, spending, verdict_text, with_error, with_interval
 
 QUICK_TABLES = ("summary", "episodes", "curves")
 
@@ -34,8 +35,19 @@ def summary_text(results: ResultTables) -> str:
         costs.add_row(
             row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}", *(spending(row) if has_llm else [])
         )
-    notes = ["Means per episode; ± is the standard error.", *ratio_notes(results)] if rows else []
+    notes = (
+        ["Means per episode; ± is the standard error.", *ratio_notes(results), *_verdict_lines(results)] if rows else []
+    )
     return as_text(*setup_lines(results), *([scores, costs] if rows else [""]), *notes, *results.warnings)
+
+
+def _verdict_lines(results: ResultTables) -> list[str]:
+    """Each policy against the next in the ranking. The page has every pair."""
+    lines = [
+        f"  {row['policy']} against {row['other']}: {row['difference']:+.3f}, {verdict_text(row)}"
+        for row in results.comparisons.drop_duplicates("policy").to_dict("records")
+    ]
+    return ["Differences in mSUN, with verdicts corrected for the number of comparisons:", *lines] if lines else []
 
 
 def setup_lines(results: ResultTables) -> list[str]:
@@ -64,8 +76,8 @@ def ratio_notes(results: ResultTables) -> list[str]:
         return [f"AF and EF need a baseline: run {results.baseline!r} too, or use `made report --baseline`."]
     if results.convention == "paper":
         return [f"{against}, by the paper's convention; (its special cases)."]
-    interval = (
-        "their 95% intervals are over systems" if summary["systems"].max() > 1 else "their intervals need two systems"
-    )
+    interval = "their 95% intervals are over systems"
+    if summary["systems"].min() < MIN_RATIO_SYSTEMS:
+        interval = f"their intervals need {MIN_RATIO_SYSTEMS} systems"
     bounds = "Where too little was found to define a ratio, a bound or 'undefined' is shown."
     return [f"{against}; {interval}.", *([bounds] if summary[["af", "ef"]].isna().any(axis=None) else [])]
