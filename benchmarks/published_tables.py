@@ -1,17 +1,20 @@
-"""The tables of results.md. Every interval draws systems again, and then episodes within each, in pairs."""
+"""The tables of results.md. Intervals and verdicts are those of the report, over systems and paired."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from made._utils.console import tracked
 from made.crystals.crystal import Crystal
 from made.crystals.matching import frameworks
-from made.metrics.curves import BOOTSTRAP_SAMPLES
+from made.metrics import curves
+from made.metrics.intervals import mean_interval
 from made.metrics.scored import ScoredEpisode
+from made.metrics.verdicts import compare
 from made.report.results import Results
-from made.report.tables import Table, with_interval
+from made.report.tables import ReportTable, with_interval
 
 KEYS = ["policy", "system", "episode"]
 SIZES = {3: "Ternaries", 4: "Quaternaries", 5: "Quinaries"}
@@ -59,49 +62,61 @@ def _distinct(episode: ScoredEpisode) -> int:
 
 
 class Paired:
-    """Means of one set of bootstrap draws, so that any sum or ratio of them has a paired interval."""
+    """Scores in one order of episodes, so that any difference or ratio of them is paired."""
 
     def __init__(self, scores: pd.DataFrame) -> None:
-        self._wide = scores.set_index(KEYS).unstack("policy").sort_index()
+        self._wide = scores.set_index(KEYS).unstack("policy").sort_index().droplevel("episode")
         assert self._wide.notna().all(axis=None), "every policy must have played every episode"
-        systems = self._wide.index.unique("system")
-        episodes = len(self._wide) // len(systems)
-        rng = np.random.default_rng(0)
-        self._sizes = np.repeat(systems.str.count("-") + 1, episodes)
-        self._draws = {}
-        for size in (None, *SIZES):
-            members = np.flatnonzero((self._sizes[::episodes] == size) | (size is None))
-            drawn = rng.choice(members, (BOOTSTRAP_SAMPLES, len(members), 1))
-            rows = drawn * episodes + rng.integers(episodes, size=(*drawn.shape[:2], episodes))
-            whole = (members[:, None] * episodes + np.arange(episodes)).ravel()
-            self._draws[size] = np.vstack([whole, rows.reshape(BOOTSTRAP_SAMPLES, -1)])
 
-    def __call__(self, policy: str, column: str = "msun", size: int | None = None) -> np.ndarray:
-        """The mean, and then its value in each draw."""
-        return self._wide[column, policy].to_numpy()[self._draws[size]].mean(axis=1)
+    def __call__(self, policy: str, column: str = "msun", size: int | None = None) -> pd.Series:
+        """A value for each episode, indexed by system."""
+        values = self._wide[column, policy]
+        return values[values.index.str.count("-") + 1 == size] if size else values
 
 
-def interval(draws: np.ndarray, form: str = ".2f") -> str:
-    low, high = np.quantile(draws[1:], [0.025, 0.975], method="nearest")
-    return f"{draws[0]:{form}} [{low:{form}}, {high:{form}}]"
+def bracketed(value: float, low: float, high: float, form: str) -> str:
+    return f"{value:{form}} [{low:{form}}, {high:{form}}]"
 
 
-def all_tables(wide: Results, scores: pd.DataFrame, rounds: dict[int, Results]) -> dict[str, Table]:
-    mean = Paired(scores)
+def interval(values: pd.Series, form: str = ".2f", most: float = 1.0) -> str:
+    return bracketed(values.mean(), *mean_interval(values, 0.0, most), form)
+
+
+def ratio(own: pd.Series, other: pd.Series) -> str:
+    ends = (values.groupby(level=0).mean().to_numpy()[:, None] for values in (own, other))
+    pooled, low, high = curves.pooled(curves.enhancement, *ends)
+    return bracketed(pooled.value, low, high, ".2f")
+
+
+def differences(family: Sequence[tuple[pd.Series, str]]) -> list[str]:
+    """Each in its format, and marked if it holds after correcting for them all."""
+    return [
+        bracketed(each.difference, each.low, each.high, form) + " †" * (each.verdict in {"better", "worse"})
+        for each, (_, form) in zip(compare([gaps for gaps, _ in family]), family, strict=True)
+    ]
+
+
+def all_tables(wide: Results, scores: pd.DataFrame, rounds: dict[int, Results]) -> dict[str, ReportTable]:
     summary = wide.summary.set_index("policy").to_dict("index")
+    audit = _audit(wide, ["adaptive", _best_fixed(scores, "new_frameworks")])
+    return score_tables(scores, summary) | {"audit": audit, "rounds": _rounds(rounds)}
 
-    def by_policy(columns: dict[str, Callable[[str], str]]) -> Table:
-        return Table(
+
+def _best_fixed(scores: pd.DataFrame, column: str) -> str:
+    return scores.groupby("policy")[column].mean().drop(NOT_FIXED).idxmax()
+
+
+def score_tables(scores: pd.DataFrame, summary: dict[str, dict[str, float]]) -> dict[str, ReportTable]:
+    """The tables that need only results.csv, and AF and EF."""
+    mean = Paired(scores)
+
+    def by_policy(columns: dict[str, Callable[[str], str]]) -> ReportTable:
+        return ReportTable(
             ["Policy", *columns], [[policy, *(cell(policy) for cell in columns.values())] for policy in summary]
         )
 
     def plain(column: str, form: str, size: int | None = None) -> Callable[[str], str]:
-        return lambda policy: f"{mean(policy, column, size)[0]:{form}}"
-
-    def best_fixed(column: str) -> str:
-        return max(
-            (policy for policy in summary if policy not in NOT_FIXED), key=lambda policy: mean(policy, column)[0]
-        )
+        return lambda policy: f"{mean(policy, column, size).mean():{form}}"
 
     return {
         "scores": by_policy(
@@ -110,14 +125,13 @@ def all_tables(wide: Results, scores: pd.DataFrame, rounds: dict[int, Results]) 
                 "AUDC": plain("audc", ".2f"),
                 "AF": lambda policy: with_interval(summary[policy], "af", 1),
                 "EF": lambda policy: with_interval(summary[policy], "ef", 1),
-                "New frameworks": lambda policy: interval(mean(policy, "new_frameworks"), ".1f"),
+                "New frameworks": lambda policy: interval(mean(policy, "new_frameworks"), ".1f", np.inf),
                 "Distinct ones": plain("distinct_frameworks", ".1f"),
                 "mSUN at 0.01": lambda policy: interval(mean(policy, "msun_tight"), ".3f"),
                 "New frameworks at 0.01": plain("new_frameworks_tight", ".1f"),
             }
         ),
-        "margins": _margins(mean, best_fixed),
-        "audit": _audit(wide, ["adaptive", best_fixed("new_frameworks")]),
+        "margins": _margins(scores),
         "details": by_policy(
             {name: plain("msun", ".2f", size) for size, name in SIZES.items()}
             | {"Formulas": plain("formulas", ".1f"), "Space groups": plain("space_groups", ".1f")}
@@ -126,12 +140,13 @@ def all_tables(wide: Results, scores: pd.DataFrame, rounds: dict[int, Results]) 
         ),
         "paper": _paper(mean, summary),
         "findings": _findings(mean),
-        "rounds": _rounds(rounds),
     }
 
 
-def _margins(mean: Paired, best_fixed: Callable[[str], str]) -> Table:
+def _margins(scores: pd.DataFrame) -> ReportTable:
+    mean = Paired(scores)
     rows = []
+    family = []
     for name, ours, theirs, form in (
         ("mSUN at 0.1", "msun", "msun", "+.2f"),
         ("New frameworks at 0.1", "new_frameworks", "new_frameworks", "+.1f"),
@@ -141,12 +156,15 @@ def _margins(mean: Paired, best_fixed: Callable[[str], str]) -> Table:
         ("New frameworks at 0.01", "new_frameworks_tight", "new_frameworks_tight", "+.1f"),
     ):
         own = mean("adaptive", ours)
-        other = mean(best_fixed(theirs), theirs)
-        rows.append([name, best_fixed(theirs), interval(own / other), interval(own - other, form)])
-    return Table(["Measure", "Best fixed pipeline", "Ratio", "Difference"], rows, text_columns=2)
+        best = _best_fixed(scores, theirs)
+        other = mean(best, theirs)
+        rows.append([name, best, ratio(own, other)])
+        family.append((own - other, form))
+    rows = [[*row, cell] for row, cell in zip(rows, differences(family), strict=True)]
+    return ReportTable(["Measure", "Best fixed pipeline", "Ratio", "Difference"], rows, text_columns=2)
 
 
-def _audit(results: Results, policies: list[str]) -> Table:
+def _audit(results: Results, policies: list[str]) -> ReportTable:
     """Claimed new frameworks, put to pymatgen's matcher without the compiled screen."""
 
     def holds(crystal: Crystal, known: Sequence[Crystal]) -> bool:
@@ -157,33 +175,35 @@ def _audit(results: Results, policies: list[str]) -> Table:
     rows = []
     for policy in policies:
         episodes = [episode for episode in results.finished if episode.key["policy"] == policy]
-        locked_folder = [(crystal, each.record.known.geometries) for each in episodes for crystal in _claimed(each)]
-        sample = sorted(np.random.default_rng(0).permutation(len(locked_folder))[:AUDITED])
-        held = sum(holds(*locked_folder[index]) for index in tracked(f"Auditing {policy}", sample))
+        claims = [(crystal, each.record.known.geometries) for each in episodes for crystal in _claimed(each)]
+        sample = sorted(np.random.default_rng(0).permutation(len(claims))[:AUDITED])
+        held = sum(holds(*claims[index]) for index in tracked(f"Auditing {policy}", sample))
         rows.append([policy, f"{held} of {len(sample)}"])
-    return Table(["Policy", "Still new"], rows)
+    return ReportTable(["Policy", "Still new"], rows)
 
 
-def _paper(mean: Paired, summary: dict[str, dict[str, float]]) -> Table:
+def _paper(mean: Paired, summary: dict[str, dict[str, float]]) -> ReportTable:
     def ours(policy: str) -> list[str]:
         scores = (f"{summary[policy][name]:.2f}" for name in ("af", "ef", "audc", "msun"))
-        return [*scores, *(f"{mean(policy, name)[0]:.1f}" for name in ("formulas", "space_groups"))]
+        return [*scores, *(f"{mean(policy, name).mean():.1f}" for name in ("formulas", "space_groups"))]
 
     rows = []
     for name, (policy, published) in PAPER.items():
         pairs = zip(published.split(), ours(policy), strict=True) if policy else zip(published.split(), strict=True)
         rows.append([name, policy or "not run", *map(" / ".join, pairs)])
-    return Table(["The paper's", "Ours", "AF", "EF", "AUDC", "mSUN", "Formulas", "Space groups"], rows, text_columns=2)
+    return ReportTable(
+        ["The paper's", "Ours", "AF", "EF", "AUDC", "mSUN", "Formulas", "Space groups"], rows, text_columns=2
+    )
 
 
-def _findings(mean: Paired) -> Table:
-    def gain(policy: str, base: str, column: str = "msun", size: int | None = None) -> np.ndarray:
+def _findings(mean: Paired) -> ReportTable:
+    def gain(policy: str, base: str, column: str = "msun", size: int | None = None) -> pd.Series:
         return mean(policy, column, size) - mean(base, column, size)
 
-    def planning(column: str, size: int | None = None) -> np.ndarray:
+    def planning(column: str, size: int | None = None) -> pd.Series:
         return sum(gain(f"{base}-diversity", base, column, size) for base in ("random", "maskgxt")) / 2
 
-    contrasts: dict[str, Callable[[str], np.ndarray]] = {
+    contrasts: dict[str, Callable[[str], pd.Series]] = {
         "maskgxt over random": lambda column: gain("maskgxt", "random", column),
         "template over random": lambda column: gain("template", "random", column),
         "Ranking MaskGXT's cells": lambda column: gain("maskgxt-surrogate", "maskgxt", column),
@@ -192,24 +212,44 @@ def _findings(mean: Paired) -> Table:
         "Ranking over planning, for MaskGXT": lambda column: gain("maskgxt-surrogate", "maskgxt-diversity", column),
     }
     contrasts |= {f"Planning in {name.lower()}": lambda c, size=size: planning(c, size) for size, name in SIZES.items()}
-    contrasts["Planning in quinaries over that in ternaries"] = lambda c: planning(c, 5) - planning(c, 3)
-    rows = [[name, interval(of("msun"), "+.2f"), interval(of("msun_tight"), "+.3f")] for name, of in contrasts.items()]
-    return Table(["Gain in mSUN", "At 0.1", "At 0.01"], rows)
+    forms = {"msun": "+.2f", "msun_tight": "+.3f"}
+    cells = iter(differences([(of(column), form) for of in contrasts.values() for column, form in forms.items()]))
+    rows = [[name, next(cells), next(cells)] for name in contrasts]
+
+    def by_size(column: str) -> str:
+        """Welch's interval, since different systems cannot be paired."""
+        large, small = (planning(column, size).groupby(level=0).mean() for size in (5, 3))
+        low, high = stats.ttest_ind(large, small, equal_var=False).confidence_interval()
+        return bracketed(large.mean() - small.mean(), low, high, forms[column])
+
+    rows.append(["Planning in quinaries over that in ternaries", *map(by_size, forms)])
+    return ReportTable(["Gain in mSUN", "At 0.1", "At 0.01"], rows)
 
 
-def _rounds(runs: dict[int, Results]) -> Table:
+def _rounds(runs: dict[int, Results]) -> ReportTable:
     frames = []
     for size, results in runs.items():
         formulas = results.diversity.query("subset == 'all'")[[*KEYS, "formulas"]]
         frames.append(results.episodes.merge(formulas)[[*KEYS, "msun", "msun_at_0.1", "formulas"]].assign(batch=size))
 
-    def cells(mean: Paired, size: int, column: str) -> list[str]:
-        return [f"{mean(size, column)[0]:.3f}", interval(mean(size, column) - mean(1, column), "+.3f") * (size > 1)]
-
+    means = {
+        policy: Paired(scores.assign(policy=scores["batch"]))
+        for policy, scores in pd.concat(frames).groupby("policy", sort=False)
+    }
+    columns = ("msun", "msun_at_0.1")
+    family = {
+        (policy, size, column): (mean(size, column) - mean(1, column), "+.3f")
+        for policy, mean in means.items()
+        for size in runs
+        for column in columns
+        if size > 1
+    }
+    changes = dict(zip(family, differences(list(family.values())), strict=True))
     rows = []
-    for policy, scores in pd.concat(frames).groupby("policy", sort=False):
-        mean = Paired(scores.assign(policy=scores["batch"]))
+    for policy, mean in means.items():
         for size in runs:
-            scored = *cells(mean, size, "msun"), *cells(mean, size, "msun_at_0.1")
-            rows.append([policy, str(size), *scored, f"{mean(size, 'formulas')[0]:.1f}"])
-    return Table(["Policy", "batch", "mSUN at 0.01", "Change", "mSUN at 0.1", "Change", "Formulas tried"], rows)
+            row = [policy, str(size)]
+            for column in columns:
+                row += [f"{mean(size, column).mean():.3f}", changes.get((policy, size, column), "")]
+            rows.append([*row, f"{mean(size, 'formulas').mean():.1f}"])
+    return ReportTable(["Policy", "batch", "mSUN at 0.01", "Change", "mSUN at 0.1", "Change", "Formulas tried"], rows)
