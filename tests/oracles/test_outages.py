@@ -199,9 +199,9 @@ def test_a_round_that_is_relaxed_in_step_survives_a_short_outage_and_stops_at_a_
     single = oracles.load(licence.oracle)
 
     def compute(cells):
-        return [single._potential.start(Crystal.of(cell))(cell.cell[:], cell.positions) for cell in cells]
+        return [single._potential.start(cell.start)(cell.cell, cell.positions) for cell in cells]
 
-    batched = oracles.Oracle(single.name, single.settings, replace(single._potential, batch=Batch(2, compute)))
+    batched = oracles.Oracle(single.name, single.settings, replace(single._potential, batch=Batch(2, lambda: compute)))
     env = started(oracle=batched, batch=2)
     env.step(b2())
     licence.lose(calls=3)  # the batch, and each half of it

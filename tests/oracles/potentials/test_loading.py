@@ -42,7 +42,7 @@ def test_a_model_keeps_its_own_defaults_however_it_is_named():
         ("emt", {"fmx": 1}, "Did you mean 'oracle.fmax'"),
         ("emt", {"fmax": -1}, "oracle.fmax=-1 is not valid"),
         ("emt", {"engine": "stock"}, "oracle.engine does not apply to emt"),
-        ("sevennet-0", {"engine": "fast", "device": "cuda"}, "runs on the CPU"),
+        ("sevennet-0", {"engine": "fast", "device": "cuda:99"}, "device=cuda:99 is not available here"),
         ("nowhere.yaml", {}, "Cannot read nowhere.yaml"),
         ("ase.calculators.emt:EMTT", {}, "Did you mean 'EMT'"),
         (3.5, {}, "not an ASE calculator"),
