@@ -18,6 +18,8 @@ from ase import Atoms
 from ase.build import bulk
 from ase.calculators.calculator import Calculator
 from ase.spacegroup import crystal
+from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
+from pymatgen.core import Composition
 
 import made
 from made.envs import DiscoveryEnv
@@ -104,6 +106,16 @@ def started(system="Al-Ni", oracle="sevennet-0", known="elements", **rules):
     env = DiscoveryEnv(system, oracle, known, **rules)
     env.reset(seed=0)
     return env
+
+
+def pymatgen_mean(compositions, energies):
+    """The mean of PhaseDiagram's hull over the composition simplex, in eV/atom, from its own facets."""
+    compositions = map(Composition, compositions)
+    diagram = PhaseDiagram([PDEntry(c, e * c.num_atoms) for c, e in zip(compositions, energies, strict=True)])
+    points = diagram.qhull_data[np.array(diagram.facets)]
+    volumes = np.abs(np.linalg.det(points[:, 1:, :-1] - points[:, :1, :-1]))
+    assert volumes.sum() == pytest.approx(1, abs=1e-9)
+    return volumes @ points[..., -1].mean(axis=1)
 
 
 def require_program(is_there, what):

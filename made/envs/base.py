@@ -1,24 +1,29 @@
 """What every Gymnasium environment shares: starting an episode, and spending a query on an action."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from made.crystals import Crystal, InvalidStructure
+from made.crystals import Crystal, InvalidStructure, system_name
 from made.envs.episode import Episode
+from made.envs.gain import HullGain
 from made.envs.state import Query, State
-from made.errors import RunStopped
+from made.errors import MadeError, RunStopped, unknown_name
 from made.oracles import Evaluation
 
 Observation = dict[str, np.ndarray]
+REWARDS = ("discoveries", "hull_gain")
 
 
 class EpisodeEnv(gymnasium.Env[Observation, Any]):
     """A subclass says what an action means, how it is evaluated, and what is observed."""
 
     _episode: Episode | None = None
+    _reward = "discoveries"
+    _gain: HullGain | None = None  # only if it is the reward, as it takes time
     _seed = 0
     _is_seeded = False
     _index = -1
@@ -45,6 +50,8 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
         self._unreported = None
         try:
             self._episode, info = self._new_episode(options or {})
+            self._gain = HullGain(self._episode.known.hull) if self._reward == "hull_gain" else None
+            self._score(self._episode)  # a known hull that is too large is refused before any query
             return self._observe(self._episode), info
         except RunStopped:  # the same call must start the same episode
             self._episode = None
@@ -65,7 +72,7 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
     def _spend(self, episode: Episode, action: Any) -> tuple[float, list[Query]]:
         if not episode.budget_left:
             raise gymnasium.error.ResetNeeded("The budget is spent. Call reset() to start another episode.")
-        before = episode.counter.discoveries
+        before = self._score(episode)
         try:
             episode.add_pending(self._structure(episode, action))
         except InvalidStructure as error:
@@ -76,7 +83,23 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
             episode.remove_last_pending()
             self.close()  # or worker processes would go on with the round
             raise
-        return float(episode.counter.discoveries - before) + self._shaping_reward(episode), queries
+        return self._score(episode) - before + self._shaping_reward(episode), queries
+
+    def _set_reward(self, reward: str) -> None:
+        if reward not in REWARDS:
+            raise unknown_name("reward", reward, REWARDS)
+        self._reward = reward
+
+    def _score(self, episode: Episode) -> float:
+        """What the rewards so far add up to: discoveries, or hull gain in eV/atom."""
+        if self._gain is None:
+            return float(episode.counter.discoveries)
+        if math.isnan(gain := self._gain.catch_up(episode.queries)):
+            raise MadeError(
+                f"The hull of {system_name(episode.known.system)} has too many facets for reward='hull_gain'. "
+                "Use fewer elements, or reward='discoveries'."
+            )
+        return gain
 
     def _started(self) -> Episode:
         if self._episode is None:

@@ -30,6 +30,7 @@ class DiscoveryEnv(EpisodeEnv):
         known: A known set's name, a structure file or folder, or a list of those.
         render_mode: `rgb_array`, for `render()` to give a picture of the hull.
         workers: Processes that share each round's relaxations, until `close()`.
+        reward: `discoveries` or `hull_gain`; see Rewards.
         **rules: `budget` (50), `tolerance` (0.1 eV/atom), `protocol` (`strict` or `paper`), `max_atoms` (20),
             `batch` (1) and `objectives` (none).
 
@@ -53,6 +54,7 @@ class DiscoveryEnv(EpisodeEnv):
 
     **Rewards.**
     The change in the number of discoveries. It is negative when a find pushes earlier ones off the hull.
+    With `reward="hull_gain"` it is how far the step lowered the mean of the hull, in eV/atom, and is never negative.
 
     **Start and end.**
     `reset(seed=s)` starts episode 0 of seed s, `reset()` the next episode, and `options={"episode": k}` picks one.
@@ -75,12 +77,15 @@ class DiscoveryEnv(EpisodeEnv):
         render_mode: str | None = None,
         *,
         workers: int = 1,
+        reward: str = "discoveries",
         **rules: Any,
     ) -> None:
         if render_mode not in {None, "rgb_array"}:
             raise unknown_name("render_mode", render_mode, ["rgb_array"])
         if unknown := sorted(rules.keys() - Rules.model_fields.keys()):
-            raise unknown_name("argument", unknown[0], [*Rules.model_fields, "system", "oracle", "known", "workers"])
+            names = [*Rules.model_fields, "system", "oracle", "known", "workers", "reward"]
+            raise unknown_name("argument", unknown[0], names)
+        self._set_reward(reward)
         if not isinstance(workers, int | np.integer) or workers < 1:
             raise MadeError(f"workers={workers!r} is not valid. Give a whole number, 1 or more.")
         elements = parse_system(system)

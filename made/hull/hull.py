@@ -12,6 +12,7 @@ from pymatgen.core import Composition
 
 from made.crystals import Crystal, read_only
 from made.errors import MadeError
+from made.hull.facets import Facets
 from made.hull.simplex import corners, distances_above, lower_planes, supporting_planes
 
 STABILITY_SLACK = 1e-8  # eV/atom: rounding must not decide whether an entry at the threshold counts
@@ -51,6 +52,8 @@ class Hull:
         >>> hull = made.hull.Hull.of(["Al", "Ni"], ["Al", "Ni", "AlNi"], [-3.0, -5.0, -4.5])
         >>> float(hull.energy_at("AlNi3")), float(hull.formation_energy("AlNi", -4.5))
         (-4.75, -0.5)
+        >>> hull.mean_energy
+        -4.25
     """
 
     elements: tuple[str, ...]
@@ -66,7 +69,7 @@ class Hull:
     def of(cls, elements: Sequence[str], compositions: Sequence[object], energies: Sequence[float]) -> "Hull":
         """The hull of these entries, which must include every pure element."""
         elements = tuple(elements)
-        fractions = np.array([_fractions(each, elements) for each in compositions]).reshape(-1, len(elements))
+        fractions = np.array([atomic_fractions(each, elements) for each in compositions]).reshape(-1, len(elements))
         if missing := [symbol for symbol, column in zip(elements, fractions.T, strict=True) if not (column == 1).any()]:
             raise MadeError(f"A hull needs every pure element, and has no entry for {', '.join(missing)}.")
         values = _finite(energies)
@@ -77,7 +80,7 @@ class Hull:
         """A new hull. Only entries whose facet the newcomer lies below are solved again."""
         if not math.isfinite(energy_per_atom):
             raise MadeError(_FINITE_ONLY)
-        added = _fractions(composition, self.elements)
+        added = atomic_fractions(composition, self.elements)
         energy = float(energy_per_atom)
         hull = Hull(self.elements, *_grown(self.fractions, self.energies, self._planes, self.distances, added, energy))
         if hull.distances[-1] > STABILITY_SLACK:  # as for most entries: the hull itself has not moved
@@ -96,7 +99,7 @@ class Hull:
 
     def energy_at(self, composition: object) -> Any:
         """The hull's energy at a composition."""
-        fractions = _fractions(composition, self.elements)
+        fractions = atomic_fractions(composition, self.elements)
         planes = supporting_planes(*self.vertices, np.atleast_2d(fractions))
         return (planes.reshape(fractions.shape) * fractions).sum(axis=-1)
 
@@ -106,13 +109,23 @@ class Hull:
 
     def formation_energy(self, composition: object, energy_per_atom: Any) -> Any:
         """The energy relative to the lowest entry of each pure element."""
-        return energy_per_atom - _fractions(composition, self.elements) @ self.vertices[1][: len(self.elements)]
+        return energy_per_atom - atomic_fractions(composition, self.elements) @ self.vertices[1][: len(self.elements)]
 
     @cached_property
     def vertices(self) -> tuple[np.ndarray, np.ndarray]:
         """Fractions and energies of the pure elements, in order, and then of every entry on the hull."""
         fractions, energies = corners(self.fractions, self.energies, self.on_hull)
         return read_only(fractions), read_only(energies)
+
+    @property
+    def mean_energy(self) -> float:
+        """The hull's exact mean over all compositions, in eV/atom. It is NaN for a hull of over 100,000 facets."""
+        return self.facets.mean_energy if self.facets else math.nan
+
+    @cached_property
+    def facets(self) -> Facets | None:
+        """The triangulation behind `mean_energy`; None if it is too large."""
+        return Facets.of(*self.vertices)
 
     def __len__(self) -> int:
         return len(self.energies)
@@ -148,7 +161,7 @@ def _finite(energies: Sequence[float]) -> np.ndarray:
     return values
 
 
-def _fractions(composition: object, elements: tuple[str, ...]) -> np.ndarray:
+def atomic_fractions(composition: object, elements: tuple[str, ...]) -> np.ndarray:
     if isinstance(composition, Crystal):
         return _fractions_of_crystal(composition, elements)
     if not isinstance(composition, np.ndarray | list | tuple):
@@ -165,7 +178,9 @@ def _fractions(composition: object, elements: tuple[str, ...]) -> np.ndarray:
 @lru_cache(maxsize=16_384)
 def _fractions_of_crystal(crystal: Crystal, elements: tuple[str, ...]) -> np.ndarray:
     counts = crystal.counts(elements)
-    return read_only(counts / len(crystal) if counts.sum() == len(crystal) else _fractions(crystal.amounts, elements))
+    return read_only(
+        counts / len(crystal) if counts.sum() == len(crystal) else atomic_fractions(crystal.amounts, elements)
+    )
 
 
 def _amounts(composition: object) -> Mapping[str, float]:

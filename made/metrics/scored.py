@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from made.envs import DiscoveryCounter, Episode, Query
+from made.envs import DiscoveryCounter, Episode, HullGain, Query
 from made.hull import is_stable
 from made.metrics import measures, pareto
 from made.models.templates import PrototypeIndex, TemplateIndex
@@ -30,6 +30,13 @@ class ScoredEpisode:
             self.counter.add(query.submitted, query.energy_per_atom, query.eligible)
             curve.append(self.counter.discoveries)
         self.curve = np.array(curve)  # each D(t) is judged on the hull of step t
+
+    @cached_property
+    def gain_curve(self) -> np.ndarray:
+        """The hull gain in eV/atom after each query, from step 0."""
+        gain = HullGain(self.record.known.hull)
+        gain.catch_up(self.record.queries)
+        return np.array(gain.curve)
 
     def discoveries_at(self, tolerance: float) -> int:
         eligible = np.array([query.eligible for query in self.record.queries], bool)

@@ -14,6 +14,7 @@ from made._utils import tracked
 from made.envs import Query
 from made.llm import FALLBACK_NOTE
 from made.metrics import curves
+from made.metrics.gain import GAIN_RATIOS, GainRatios
 from made.metrics.intervals import MIN_RATIO_SYSTEMS, mean_interval
 from made.metrics.loading import Setup, differing_keys
 from made.metrics.scored import TOLERANCES, ScoredEpisode
@@ -69,6 +70,7 @@ class ResultTables:
             )
         ]
         table = pd.DataFrame(rows, columns=None if rows else columns + COSTS[1:] + self._property_columns)
+        table["hull_gain"] = np.array([gain for episode in self.scored for gain in episode.gain_curve[1:]], float)
         return table.astype(dict.fromkeys(_ENERGIES + self._property_columns, float))
 
     @cached_property
@@ -86,9 +88,11 @@ class ResultTables:
             row |= self._ratios(episode) | dict.fromkeys(STATUSES, 0) | Counter(str(query.status) for query in queries)
             row |= {"budget": len(queries), "oracle_seconds": sum(query.evaluation.seconds for query in queries)}
             row |= {name: sum(getattr(cost, name) for cost in episode.record.costs) for name in COSTS[1:]}
+            row |= {"hull_gain": episode.gain_curve[-1]} | self._gain_ratios.of_episode(episode)
             rows.append(row | _llm_costs(episode.record) | {"hypervolume": episode.hypervolume})
         scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note", *AT_TOLERANCES, "budget"]
-        return pd.DataFrame(rows, columns=KEYS + scores + STATUSES + COSTS + LLM_COSTS + self._objective_scores)
+        columns = KEYS + scores + STATUSES + COSTS + LLM_COSTS + self._objective_scores
+        return pd.DataFrame(rows, columns=[*columns, "hull_gain", *GAIN_RATIOS])
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -103,7 +107,7 @@ class ResultTables:
         for policy, episodes in self.episodes.groupby("policy"):
             row = {"policy": policy, "setup": self._setup_labels[policy], "systems": episodes["system"].nunique()}
             row |= {"episodes": len(episodes), "budget": episodes["budget"].iloc[0]}
-            for name in ("discoveries", "msun", "audc", *self._objective_scores):
+            for name in ("discoveries", "msun", "audc", "hull_gain", *self._objective_scores):
                 row |= self._mean(name, episodes[name])
                 most = {"discoveries": row["budget"], "msun": 1.0, "audc": 1.0}.get(name, math.inf)
                 row[f"{name}_low"], row[f"{name}_high"] = mean_interval(episodes.set_index("system")[name], 0.0, most)
@@ -114,6 +118,9 @@ class ResultTables:
                     cases = episodes[f"{name}_note"][lambda notes: notes != ""].value_counts()
                     row |= self._mean(name, episodes[name])
                     row[f"{name}_note"] = ", ".join(f"{case}: {count}" for case, count in cases.items())
+            if episodes["hull_gain"].isna().any():  # the largest hulls are the missing ones, so the rest would mislead
+                row |= {f"hull_gain{end}": math.nan for end in ("", "_se", "_low", "_high")}
+            row |= self._gain_ratios.of_policy(policy, self._baselines[policy])
             means = episodes[AT_TOLERANCES + COSTS + LLM_COSTS].mean(skipna=False)
             rows.append(row | episodes[STATUSES].sum().to_dict() | means.to_dict())
         table = pd.DataFrame(rows, columns=None if rows else ["policy", "setup", "msun"])
@@ -185,6 +192,8 @@ class ResultTables:
         systems = self.episodes.groupby("policy")["system"].agg(frozenset)
         if len(systems) and systems.groupby(self._setup_labels).nunique().max() > 1:
             found.append("Warning: the policies have not finished the same systems, so their means are not comparable.")
+        if count := self.episodes["hull_gain"].isna().sum():
+            found.append(f"Episodes with no hull gain, as their hulls have too many facets: {count}.")
         if len(self.unfinished):
             counts = ", ".join(
                 f"{count} of {policy}" for policy, count in self.unfinished["policy"].value_counts().items()
@@ -209,6 +218,10 @@ class ResultTables:
         return {
             policy: {s: np.mean(each, axis=0) for s, each in systems.items()} for policy, systems in grouped.items()
         }
+
+    @cached_property
+    def _gain_ratios(self) -> GainRatios:
+        return GainRatios(self.finished)
 
     @property
     def _objective_scores(self) -> list[str]:

@@ -8,6 +8,7 @@ from made.metrics.scored import TOLERANCES
 from made.metrics.tables import AT_TOLERANCES, STATUSES, ResultTables
 from made.oracles.properties import with_unit
 
+GAIN_DECIMALS = 4  # of eV/atom; a good episode on a well-known system gains a few meV/atom
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "−": "$-$"}
 _LATEX |= {"\n": " ", "Å": r"\AA{}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -94,12 +95,14 @@ def _ranking(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTable:
     newness = results.newness.groupby("policy").mean(numeric_only=True)
     has_llm = any(map(fallback_share, rows))
     return ReportTable(
-        ["Policy", "mSUN", "AUDC", "AF", "EF", "Found", "New framework", "New type", "Episodes"]
+        ["Policy", "mSUN", "Hull gain (eV/atom)", "AUDC", "AF", "EF", "Found", "New framework", "New type", "Episodes"]
         + (["Fallbacks"] if has_llm else []),
         [
             [
                 row["policy"],
-                *(with_interval(row, name, 2) for name in ("msun", "audc", "af", "ef")),
+                with_interval(row, "msun", 2),
+                "" if math.isnan(row["hull_gain"]) else with_interval(row, "hull_gain", GAIN_DECIMALS),
+                *(with_interval(row, name, 2) for name in ("audc", "af", "ef")),
                 *(f"{newness.loc[row['policy'], name]:.1f}" for name in ("discoveries", "new_frameworks", "new_types")),
                 str(row["episodes"]),
                 *([fallback_share(row)] if has_llm else []),

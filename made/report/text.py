@@ -1,14 +1,24 @@
 """The summary that a run ends with."""
 
+import math
 from pathlib import Path
 
 from made._utils import as_csv, as_text, text_table, write_files
 from made.metrics.intervals import MIN_RATIO_SYSTEMS
 from made.metrics.tables import STATUSES, ResultTables
 from made.report import figures
-from made.report.tables import fallback_share, hypervolume_text, spending, verdict_text, with_error, with_interval
+from made.report.tables import (
+    GAIN_DECIMALS,
+    fallback_share,
+    hypervolume_text,
+    spending,
+    verdict_text,
+    with_error,
+    with_interval,
+)
 
 QUICK_TABLES = ("summary", "episodes", "curves")
+MEANS_NOTE = "Means per episode; ± is the standard error. Hull gain is in eV/atom."
 
 
 def write_summary(results: ResultTables, folder: Path) -> list[Path]:
@@ -22,12 +32,13 @@ def summary_text(results: ResultTables) -> str:
     has_llm = any(map(fallback_share, rows))
     extras = {"Hypervolume": hypervolume_text} if results.objectives else {}
     extras |= {"Fallbacks": fallback_share} if has_llm else {}
-    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "AUDC", "AF", "EF", *extras])
+    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "Hull gain", "AUDC", "AF", "EF", *extras])
     costs = text_table(
         ["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"] + (["Tokens", "Cost"] if has_llm else [])
     )
     for row in rows:
-        means = (with_error(row, "discoveries", 1), with_error(row, "msun", 3), with_error(row, "audc", 3))
+        gain = "" if math.isnan(row["hull_gain"]) else with_error(row, "hull_gain", GAIN_DECIMALS)
+        means = (with_error(row, "discoveries", 1), with_error(row, "msun", 3), gain, with_error(row, "audc", 3))
         ratios = with_interval(row, "af", 2), with_interval(row, "ef", 2)
         scores.add_row(row["policy"], str(row["episodes"]), *means, *ratios, *(text(row) for text in extras.values()))
         statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
@@ -35,9 +46,7 @@ def summary_text(results: ResultTables) -> str:
         costs.add_row(
             row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}", *(spending(row) if has_llm else [])
         )
-    notes = (
-        ["Means per episode; ± is the standard error.", *ratio_notes(results), *_verdict_lines(results)] if rows else []
-    )
+    notes = [MEANS_NOTE, *ratio_notes(results), *_verdict_lines(results)] if rows else []
     return as_text(*setup_lines(results), *([scores, costs] if rows else [""]), *notes, *results.warnings)
 
 

@@ -45,10 +45,13 @@ class MaskedEnv(EpisodeEnv):
         known: sources.KnownSpec | None = None,
         shaping: float = 0.0,
         render_mode: None = None,
+        reward: str = "discoveries",
         **rules: Any,
     ) -> None:
         if unknown := sorted(rules.keys() - CoreRules.model_fields.keys()):
-            raise unknown_name("argument", unknown[0], [*CoreRules.model_fields, "system", "pool", "oracle", "known"])
+            names = [*CoreRules.model_fields, "system", "pool", "oracle", "known", "reward"]
+            raise unknown_name("argument", unknown[0], names)
+        self._set_reward(reward)
         self.rules = Rules.parse(rules)
         self._shaping = float(shaping)
         self._known_spec = known or "prototypes"
@@ -133,7 +136,7 @@ class MaskedEnv(EpisodeEnv):
         return self._chosen(episode, choice)
 
     def _shaping_reward(self, episode: Episode) -> float:
-        """Credit for near misses, taken back at the end: the return stays the number of discoveries."""
+        """Credit for near misses, taken back at the end: the return stays the episode's score."""
         before = self._near_miss_credit
         if self._shaping:
             excess = episode.counter.distances - self.rules.tolerance

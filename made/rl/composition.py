@@ -23,7 +23,8 @@ class CompositionEnv(MaskedEnv):
         selector: What chooses among a formula's candidates.
         candidates_per_formula: How many the generator is asked for.
         **arguments: `system` (one or a list), `pool`, `oracle`, `known`, `shaping`, `budget`, `tolerance` (eV/atom),
-            `protocol` and `max_atoms`. The Reinforcement learning page has them, and the observations.
+            `protocol`, `max_atoms` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The Reinforcement
+            learning page has them, and the observations.
 
     Examples:
         >>> env = gymnasium.make("made/Composition-v0", pool="quickstart", budget=1)

@@ -25,7 +25,8 @@ class SelectionEnv(MaskedEnv):
         generator: What makes them when there is no pool; `template` by default.
         surrogate: The oracle whose estimates the agent sees; one SevenNet-0 force call by default.
         **arguments: `system` (one or a list), `pool`, `oracle`, `known`, `shaping`, `budget`, `tolerance` (eV/atom),
-            `protocol` and `max_atoms`. The Reinforcement learning page has them, and the observations.
+            `protocol`, `max_atoms` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The Reinforcement
+            learning page has them, and the observations.
 
     Examples:
         >>> env = gymnasium.make("made/Selection-v0", pool="quickstart", budget=1)
