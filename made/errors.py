@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterable
 
 MAX_CHOICES_LISTED = 16
@@ -62,5 +63,9 @@ def keep_secret(value: object) -> None:
 
 def is_secret(name: str) -> bool:
     """Whether a setting or an environment variable of this name sounds like a credential."""
-    last_word = name.lower().replace("-", "_").rpartition("_")[2]
-    return last_word in {"key", "apikey", "token", "secret", "password", "credentials", "authorization"}
+    return words_of(name)[-1] in {"key", "apikey", "token", "secret", "password", "credentials", "authorization"}
+
+
+def words_of(name: str) -> list[str]:
+    """Of `access_token`, `Access-Token` or `accessToken`, in lower case."""
+    return [word.lower() for word in re.split("[-_]|(?<=[a-z])(?=[A-Z])(?!Word)", name)]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import pydantic
 
 from made._utils.files import digest
-from made.errors import MadeError, is_secret, keep_secret, redacted, unknown_name
+from made.errors import MadeError, is_secret, keep_secret, redacted, unknown_name, words_of
 
 MASK = "***"
 _ABSENT = "(not set)"
@@ -58,8 +58,13 @@ def differences(before: Any, now: Any, prefix: str = "") -> Iterator[str]:
     elif _are_lists_of_mappings(before, now):
         for index, pair in enumerate(zip(before, now, strict=True)):
             yield from differences(*pair, f"{prefix}{index}.")
-    elif before != now and not (before == MASK and is_secret(prefix.rstrip(".").rpartition(".")[2])):
+    elif before != now and not _is_masking(prefix.rstrip(".").rpartition(".")[2], before, now):
         yield f"{prefix.rstrip('.')} from {before} to {now}"
+
+
+def _is_masking(name: str, before: Any, now: Any) -> bool:
+    """An older record may have masked a value that is now kept, or kept one that is now masked."""
+    return is_secret(name) and (before == MASK or (before is not _ABSENT and _masked(name, before) == now))
 
 
 def _are_lists_of_mappings(before: Any, now: Any) -> bool:
@@ -79,7 +84,7 @@ def without_secrets(value: Any) -> Any:
 
 def _masked(name: str, value: Any) -> Any:
     """A credential may change between runs. What only might be one keeps a hash, so that a change is noticed."""
-    qualifier, last = ["", *re.split("[-_]", name.lower())][-2:]
+    qualifier, last = ["", *words_of(name)][-2:]
     if not is_secret(name) or value is None or isinstance(value, bool):
         return without_secrets(value)
     if last not in {"key", "token"} or qualifier in _CREDENTIALS:

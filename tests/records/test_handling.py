@@ -9,7 +9,7 @@ from helpers import POOLED, outcomes
 
 import made
 from made import records
-from made._utils import without_secrets
+from made._utils import differences, without_secrets
 from made.cli import main, run_command
 
 PLUGIN = """
@@ -76,7 +76,7 @@ def test_a_credential_may_change_between_runs(place):
     assert "-secret" not in everything_written() and len(made.load_results("out").summary) == 1
 
 
-@pytest.mark.parametrize("name", ["api_key", "key", "hf_token", "password", "data_key"])
+@pytest.mark.parametrize("name", ["api_key", "key", "hf_token", "password", "data_key", "accessToken", "passWord"])
 def test_a_real_key_reaches_no_record_and_no_message(name, capsys):
     key = f"sk-{name.replace('_', '')}4fT9xQ2mL7vB1nZ8"
     assert main(with_argument("policy", f"{name}:{key},fails:early")) == 2
@@ -85,6 +85,13 @@ def test_a_real_key_reaches_no_record_and_no_message(name, capsys):
     assert main(with_argument("policy", f"{name}:{key}0,fails:false")) == 2
     said = "".join(capsys.readouterr())
     assert said.count("rejected") == 3 and key not in said + everything_written()
+
+
+def test_a_secret_that_an_older_record_kept_is_no_change():
+    before = {"accessToken": "an-old-value", "sortKey": "a"}
+    assert without_secrets(before) == {"accessToken": "***", "sortKey": "a"}
+    assert not list(differences(before, without_secrets(before)))
+    assert list(differences(before, without_secrets(before | {"sortKey": "b"}))) == ["sortKey from a to b"]
 
 
 def test_what_is_masked():
