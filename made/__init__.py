@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from made.errors import MadeError
+from made.errors import MadeError, SurrogateBudgetSpent
 
 if TYPE_CHECKING:
     from made import csp, envs, oracles, policies
@@ -16,7 +16,17 @@ if TYPE_CHECKING:
     from made.report.results import load_results
 
 __version__ = "0.1.0"
-__all__ = ["MadeError", "csp", "envs", "load_pool", "load_results", "oracles", "policies", "read_structures"]
+__all__ = [
+    "MadeError",
+    "SurrogateBudgetSpent",
+    "csp",
+    "envs",
+    "load_pool",
+    "load_results",
+    "oracles",
+    "policies",
+    "read_structures",
+]
 
 # Gymnasium's passive checker breaks for good if the first reset raises, as at an outage. Our tests run the full one.
 gymnasium.register("made/Discovery-v0", entry_point="made.envs.discovery:DiscoveryEnv", disable_env_checker=True)

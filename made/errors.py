@@ -27,6 +27,17 @@ class RunStopped(MadeError):
     """No episode can go on until the user acts, as when a cap is reached or a key is rejected. A sweep stops at it."""
 
 
+class SurrogateBudgetSpent(MadeError):
+    """A policy asked a potential for more force calls than `surrogate_budget` has left.
+
+    If it leaves `propose`, that query is `invalid`, and the episode goes on.
+
+    Examples:
+        >>> issubclass(made.SurrogateBudgetSpent, made.MadeError)
+        True
+    """
+
+
 def unknown_name(kind: str, name: object, choices: Iterable[str], remedy: str = "") -> MadeError:
     """The error for a mistyped name: it offers the near names, or all of them when they are few."""
     by_lowercase = {choice.lower(): choice for choice in sorted(choices)}

@@ -18,7 +18,7 @@ from made.errors import describe
 from made.hull import is_stable
 from made.known import KnownSet, implausibility
 from made.llm import Journal
-from made.oracles import Evaluation, Status
+from made.oracles import Evaluation, Meter, Status
 
 
 class Episode:
@@ -30,6 +30,7 @@ class Episode:
         index: int,
         matcher: Matcher = matches,
         journal: Journal | None = None,
+        meter: Meter | None = None,
     ) -> None:
         self.known = known
         self.rules = rules
@@ -42,6 +43,7 @@ class Episode:
         self._targets = {name: Target(min=each.min, max=each.max) for name, each in rules.objectives.items()}
         self._memory: dict[object, object] = {}
         self._journal = journal or Journal()
+        self._meter = meter or Meter()
         self._state: State | None = None
 
     @property
@@ -180,4 +182,5 @@ class Episode:
             step=self.step,
             objectives=dict(self._targets),
             journal=self._journal,
+            _meter=self._meter,
         )

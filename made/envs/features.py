@@ -16,9 +16,8 @@ from made.crystals import Crystal, System, dense_volume, elements, geometry
 from made.envs.state import Query
 from made.hull import Hull
 from made.hull.simplex import lower_planes, supporting_planes
-from made.io import Listing
-from made.known import KnownEntry, implausibility, strict_known_set
-from made.oracles import Oracle, evaluate_all
+from made.known import KnownEntry, KnownSet, implausibility, surrogate_hull
+from made.oracles import Oracle, evaluate_affordable
 
 EPISODE_COLUMNS = ("budget left", "discovery rate", "failure rate", "tolerance", "hull depth")
 FORMULA_COLUMNS = (
@@ -126,17 +125,19 @@ class CandidateFeatures:
         self._surrogate = surrogate
         self._tolerance = tolerance
         self._own_columns: dict[Crystal, list[float]] = {}
-        listings = [Listing(entry.label, entry.crystal) for entry in known]
-        description = f"Evaluating the known phases with {surrogate.name}"
-        self._hull = strict_known_set(system, listings, lambda each: evaluate_all(surrogate, each, description)).hull
+        hull = surrogate_hull(system, known, surrogate)
+        self._hull = KnownSet(system, tuple(known)).hull if hull is None else hull  # no estimate will be put on it
 
-    def rows(self, crystals: Sequence[Crystal]) -> tuple[np.ndarray, np.ndarray]:
-        """And the crystals' counts, which a FeatureTable needs."""
+    def rows(self, crystals: Sequence[Crystal], share: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """And the crystals' counts, which a FeatureTable needs.
+
+        A crystal that `share` of the surrogate budget does not reach looks like one that the surrogate failed on.
+        """
         counts = np.array([crystal.counts(self._system) for crystal in crystals], float)
         new = [crystal for crystal in dict.fromkeys(crystals) if crystal not in self._own_columns]
-        estimates = evaluate_all(self._surrogate, new, f"Evaluating with {self._surrogate.name}")
-        self._own_columns |= {c: self._row(c, each.energy_per_atom) for c, each in zip(new, estimates, strict=True)}
-        own = [self._own_columns[crystal] for crystal in crystals]
+        estimates = evaluate_affordable(self._surrogate, new, f"Evaluating with {self._surrogate.name}", share)
+        self._own_columns |= {c: self._row(c, each.energy_per_atom) for c, each in zip(new, estimates, strict=False)}
+        own = [self._own_columns.get(crystal) or self._row(crystal, None) for crystal in crystals]
         return np.hstack(
             [formula_rows(self._system, counts, self._hull.fractions), np.tanh(own)], dtype=np.float32
         ), counts

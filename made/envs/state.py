@@ -13,7 +13,7 @@ from made.envs.objectives import Target
 from made.hull import Hull
 from made.known import KnownEntry
 from made.llm import Journal
-from made.oracles import Evaluation, Status
+from made.oracles import Evaluation, Meter, Status
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,8 @@ class State:
         round_left: Proposals until the answers come, this one included.
         step: The number of the query to propose, from 1.
         objectives: Each property target by name, with `min`, `max` and `is_met(value)`.
+        surrogate: The name of the one potential that this run lets a policy load; None if it may load any.
+        surrogate_budget_left: The force calls still to spend, as of this moment; None if there is no limit.
         journal: Where the built-in language-model components keep their exchanges.
 
     Examples:
@@ -148,6 +150,15 @@ class State:
     step: int = 1
     objectives: Mapping[str, Target] = field(default_factory=dict)
     journal: Journal = field(default_factory=Journal)
+    _meter: Meter = field(default_factory=Meter)
+
+    @property
+    def surrogate(self) -> str | None:
+        return self._meter.model
+
+    @property
+    def surrogate_budget_left(self) -> int | None:
+        return self._meter.left
 
     def __repr__(self) -> str:
         return f"<State of {'-'.join(self.elements)}: {len(self.queries)} queries spent, {self.budget_left} left>"

@@ -1,5 +1,6 @@
 """Known materials: what a policy starts from, and cannot be credited with discovering."""
 
+from made.known.estimates import surrogate_hull
 from made.known.known_set import (
     KnownEntry,
     KnownSet,

@@ -1,6 +1,7 @@
 """One episode, played again from its record without the oracle."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -37,6 +38,11 @@ class ScoredEpisode:
         gain = HullGain(self.record.known.hull)
         gain.catch_up(self.record.queries)
         return np.array(gain.curve)
+
+    @property
+    def surrogate_force_calls(self) -> float:
+        """NaN for a record from before they were counted."""
+        return sum(math.nan if c.surrogate_force_calls is None else c.surrogate_force_calls for c in self.record.costs)
 
     def discoveries_at(self, tolerance: float) -> int:
         eligible = np.array([query.eligible for query in self.record.queries], bool)

@@ -69,8 +69,11 @@ class ResultTables:
                 strict=True,
             )
         ]
-        table = pd.DataFrame(rows, columns=None if rows else columns + COSTS[1:] + self._property_columns)
+        table = pd.DataFrame(
+            rows, columns=None if rows else [*columns, *COSTS[1:], "surrogate_force_calls", *self._property_columns]
+        )
         table["hull_gain"] = np.array([gain for episode in self.scored for gain in episode.gain_curve[1:]], float)
+        table["surrogate_force_calls"] = pd.to_numeric(table["surrogate_force_calls"])
         return table.astype(dict.fromkeys(_ENERGIES + self._property_columns, float))
 
     @cached_property
@@ -88,11 +91,12 @@ class ResultTables:
             row |= self._ratios(episode) | dict.fromkeys(STATUSES, 0) | Counter(str(query.status) for query in queries)
             row |= {"budget": len(queries), "oracle_seconds": sum(query.evaluation.seconds for query in queries)}
             row |= {name: sum(getattr(cost, name) for cost in episode.record.costs) for name in COSTS[1:]}
+            row |= {"surrogate_force_calls": episode.surrogate_force_calls}
             row |= {"hull_gain": episode.gain_curve[-1]} | self._gain_ratios.of_episode(episode)
             rows.append(row | _llm_costs(episode.record) | {"hypervolume": episode.hypervolume})
         scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note", *AT_TOLERANCES, "budget"]
         columns = KEYS + scores + STATUSES + COSTS + LLM_COSTS + self._objective_scores
-        return pd.DataFrame(rows, columns=[*columns, "hull_gain", *GAIN_RATIOS])
+        return pd.DataFrame(rows, columns=[*columns, "hull_gain", *GAIN_RATIOS, "surrogate_force_calls"])
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -121,7 +125,7 @@ class ResultTables:
             if episodes["hull_gain"].isna().any():  # the largest hulls are the missing ones, so the rest would mislead
                 row |= {f"hull_gain{end}": math.nan for end in ("", "_se", "_low", "_high")}
             row |= self._gain_ratios.of_policy(policy, self._baselines[policy])
-            means = episodes[AT_TOLERANCES + COSTS + LLM_COSTS].mean(skipna=False)
+            means = episodes[[*AT_TOLERANCES, *COSTS, *LLM_COSTS, "surrogate_force_calls"]].mean(skipna=False)
             rows.append(row | episodes[STATUSES].sum().to_dict() | means.to_dict())
         table = pd.DataFrame(rows, columns=None if rows else ["policy", "setup", "msun"])
         return table.sort_values(["setup", "msun"], ascending=[True, False], kind="stable", ignore_index=True)

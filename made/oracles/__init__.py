@@ -1,8 +1,8 @@
 """An oracle relaxes a structure and returns its energy. docs/oracles.md is the guide."""
 
-from made.oracles.cache import evaluate_all, evaluate_cached
+from made.oracles.cache import evaluate_affordable, evaluate_all, evaluate_cached
 from made.oracles.evaluation import Evaluation, Status
-from made.oracles.meter import metered
+from made.oracles.meter import Meter, metered
 from made.oracles.oracle import DEFAULT_ORACLE, Oracle, load, missing_requirements, parse_settings
 from made.oracles.settings import OracleSettings
 

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from made._utils import atomic_write, cache_folder, digest, progress
 from made.crystals import Crystal
-from made.errors import MadeError
+from made.errors import MadeError, SurrogateBudgetSpent
 from made.oracles import meter, outages
 from made.oracles.evaluation import Evaluation, Status
 from made.oracles.oracle import Oracle, as_completed
+
+USUAL_FORCE_CALLS = 100  # of a slow relaxation
+MAX_CHUNK = 64
 
 
 def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) -> list[Evaluation]:
@@ -20,6 +23,7 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
     def retry(errors: Sequence[Crystal], probes: Sequence[Crystal]) -> list[Evaluation]:
         return [store(oracle, crystal, outages.evaluate_checked(oracle, probes, crystal)) for crystal in errors]
 
+    meter.require_allowed(oracle.name)
     answers: dict[Crystal, Evaluation] = {}
     distinct = list(set(crystals))
     random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
@@ -40,8 +44,32 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
     return [answers[crystal] for crystal in crystals]
 
 
+def evaluate_affordable(
+    oracle: Oracle, crystals: Sequence[Crystal], description: str, share: float = 1.0
+) -> list[Evaluation]:
+    """Answers for the first crystals, until about this share of the remaining surrogate budget is spent.
+
+    With no budget that is all of them. Where it stops depends on neither the cache nor the batch size.
+    """
+    running = meter.running()
+    if running.left is None:
+        return evaluate_all(oracle, crystals, description)
+    meter.require_allowed(oracle.name)
+    stop_at = running.force_calls + share * running.left
+    answers: list[Evaluation] = []
+    with contextlib.suppress(SurrogateBudgetSpent):
+        while len(answers) < len(crystals) and running.force_calls < stop_at:
+            size = min(MAX_CHUNK, 1 + int(stop_at - running.force_calls) // USUAL_FORCE_CALLS)
+            with meter.unmetered():
+                chunk = evaluate_all(oracle, crystals[len(answers) : len(answers) + size], description)
+            for answer in chunk:
+                answers.append(meter.charge(answer))
+    return answers
+
+
 def evaluate_cached(oracle: Oracle, crystal: Crystal) -> Evaluation:
     """An outage raises."""
+    meter.require_allowed(oracle.name)
     found = lookup(oracle, crystal)
     answer = meter.charge(found) if found else store(oracle, crystal, oracle.evaluate(crystal))
     probes = outages.probes_for(oracle, {crystal: answer})

@@ -1,36 +1,117 @@
-"""Counts the relaxations that a policy asks of its surrogates, so that a score can be read against its cost."""
+"""Counts what a policy asks of any potential that MADE loads, and holds it to the episode's surrogate budget."""
 
-from collections.abc import Iterator
+import functools
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
-from made.oracles.evaluation import Evaluation
+from made.errors import MadeError, SurrogateBudgetSpent
+from made.oracles.evaluation import Evaluation, Status
 
 
 @dataclass
 class Meter:
     """A cached result counts as if computed afresh: the cost is the policy's, whoever paid it first."""
 
-    calls: int = 0
+    budget: int | None = None  # force calls
+    model: str | None = None  # the only one that may be used
+    force_calls: int = 0
+    calls: int = 0  # relaxations
     seconds: float = 0.0
 
+    @property
+    def left(self) -> int | None:
+        return None if self.budget is None else max(0, self.budget - self.force_calls)
 
-_running: ContextVar[Meter | None] = ContextVar("meter", default=None)
+    def spend(self, force_calls: int) -> None:
+        """Work that does not fit uses up what is left, as it would have been stopped there."""
+        with _lock:
+            left = self.left
+            self.force_calls += force_calls if left is None else min(force_calls, left)
+        if left is not None and force_calls > left:
+            raise SurrogateBudgetSpent(
+                f"The surrogate budget of {self.budget:,} force calls is spent. "
+                "Check state.surrogate_budget_left, or catch made.SurrogateBudgetSpent."
+            )
+
+
+_lock = threading.Lock()
+_in_context: ContextVar[Meter] = ContextVar("meter")
+_in_process: list[Meter] = []  # for a policy's own threads, which do not inherit a context
+
+
+def running() -> Meter:
+    """Outside an episode, a meter that nobody reads."""
+    return _in_context.get(None) or (_in_process[-1] if _in_process else Meter())
 
 
 @contextmanager
-def metered() -> Iterator[Meter]:
-    meter = Meter()
-    token = _running.set(meter)
+def metered(meter: Meter | None = None) -> Iterator[Meter]:
+    meter = meter or Meter()
+    _in_process.append(meter)
     try:
-        yield meter
+        with _using(meter):
+            yield meter
     finally:
-        _running.reset(token)
+        _in_process[:] = [each for each in _in_process if each is not meter]
+
+
+def unmetered() -> Any:
+    """For work that is charged afterwards, or is not the policy's."""
+    return _using(Meter())
+
+
+@contextmanager
+def _using(meter: Meter) -> Iterator[None]:
+    token = _in_context.set(meter)
+    try:
+        yield
+    finally:
+        _in_context.reset(token)
+
+
+def require_allowed(model: str) -> None:
+    if (allowed := running().model) not in {None, model}:
+        raise MadeError(
+            f"A policy may use only the surrogate {allowed} in this run, and this one asks for {model}. "
+            f"Load state.surrogate, or set the component's `oracle` to {allowed}."
+        )
+
+
+def require_budget(model: str) -> None:
+    """Before work starts, so that none is done for nothing."""
+    require_allowed(model)
+    if (meter := running()).left == 0:
+        meter.spend(1)
+
+
+def force_calls(evaluation: Evaluation) -> int:
+    """One for the first geometry, and one after each step."""
+    return 0 if evaluation.status == Status.INVALID else evaluation.steps + 1
 
 
 def charge(evaluation: Evaluation) -> Evaluation:
-    if meter := _running.get():
+    meter = running()
+    meter.spend(force_calls(evaluation))
+    with _lock:
         meter.calls += 1
         meter.seconds += evaluation.seconds
     return evaluation
+
+
+def counting(calculator: Any, model: str) -> Any:
+    """The same ASE calculator, with each of its calculations charged to whichever meter is running then."""
+    calculate = getattr(calculator, "calculate", None)
+    if calculate and getattr(calculate, "func", None) is not _counted:
+        calculator.calculate = functools.partial(_counted, model, calculate)
+    return calculator
+
+
+def _counted(model: str, calculate: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    require_allowed(model)
+    running().spend(1)
+    with unmetered():  # it may wrap another of our calculators
+        return calculate(*arguments, **keywords)

@@ -73,8 +73,8 @@ class Oracle:
         return Oracle(self.name, self.settings.model_copy(update={"max_steps": 0}), self._potential)
 
     def calculator(self) -> Any:
-        """The same potential as an ASE calculator."""
-        return self._potential.calculator()
+        """The same potential as an ASE calculator. In an episode, each calculation is one force call."""
+        return meter.counting(self._potential.calculator(), self.name)
 
     def require(self, elements: Iterable[str]) -> None:
         """Refuse elements that the model was not trained on: some models would answer regardless."""
@@ -85,7 +85,7 @@ class Oracle:
             raise MadeError(f"The oracle {self.name} does not cover {', '.join(foreign)}.{covered} {remedy}")
 
     def evaluate(self, structure: object) -> Evaluation:
-        """Relax one structure. Nothing is raised: a failure is a status with a reason.
+        """Relax one structure. A failure is a status with a reason; only a spent `surrogate_budget` raises.
 
         Args:
             structure: A pymatgen Structure, an ASE Atoms or a Crystal. It is not changed.
@@ -93,12 +93,14 @@ class Oracle:
         Returns:
             The relaxed structure and its energy in eV/atom.
         """
+        meter.require_budget(self.name)
         started = time.perf_counter()
         crystal = self._admitted(structure)
         if isinstance(crystal, Evaluation):
             return crystal
         relaxation = Relaxation(crystal, self.settings)
         with (
+            meter.unmetered(),
             _one_blas_thread(),
             relaxation.catching_failures(),
             deadline(self.settings.timeout_seconds) as check_time,
@@ -152,6 +154,7 @@ def as_completed(oracle: Oracle, crystals: Iterable[Crystal]) -> Iterator[tuple[
 
     def covered() -> Iterator[Crystal]:
         for crystal in crystals:
+            meter.require_budget(oracle.name)
             if isinstance(answer := oracle._admitted(crystal), Evaluation):
                 refused.append((crystal, answer))
             else:
@@ -204,7 +207,9 @@ def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
     if not isinstance(oracle, str | Path | dict):
         return _of_calculator(oracle, OracleSettings.parse(settings, "oracle."))
     parsed = parse_settings(oracle, **settings)
-    return _loaded(parsed.model or str(parsed.calculator).rpartition(":")[2], parsed.model_dump_json())
+    name = parsed.model or str(parsed.calculator).rpartition(":")[2]
+    meter.require_allowed(name)
+    return _loaded(name, parsed.model_dump_json())
 
 
 def parse_settings(oracle: object, **changes: Any) -> OracleSettings:

@@ -10,7 +10,7 @@ from made.crystals import Crystal
 from made.crystals.volumes import dense_volume
 from made.errors import RunStopped
 from made.oracles.evaluation import Evaluation, Status
-from made.oracles.meter import metered
+from made.oracles.meter import unmetered
 from made.oracles.oracle import Oracle
 
 MIN_PROBE_VOLUME = 12.0  # Å³ an atom
@@ -23,7 +23,7 @@ def require_working(oracle: Oracle, probes: Sequence[Crystal]) -> None:
     """After an error: stop if the oracle also fails on all the `probes`, which should give it no trouble."""
     if not probes or not oracle.is_live:
         return
-    with metered():  # it is not the policy's cost
+    with unmetered():  # it is not the policy's cost
         for probe in probes:
             if (check := oracle.without_relaxing.evaluate(probe)).status != Status.ERROR:
                 return
@@ -55,7 +55,7 @@ def retry_errors(
     """
     probes = probes_for(oracle, answers)
     if errors := [crystal for crystal, answer in answers.items() if answer.status == Status.ERROR]:
-        with metered():  # each has been charged once
+        with unmetered():  # each has been charged once
             answers.update(zip(errors, evaluate(errors, probes), strict=True))
 
 

@@ -95,7 +95,8 @@ class AgentSelector(_AgentComponent):
                 state.elements, state.known, oracles.load(self._surrogate), state.tolerance
             )
 
-        return self._logits(state, *self.remembered(state, candidate_features).rows(candidates))
+        rows, counts = self.remembered(state, candidate_features).rows(candidates, share=1 / state.budget_left)
+        return self._logits(state, rows, counts)
 
     def missing_requirements(self) -> list[str]:
         if isinstance(self.oracle, StoredOracle):

@@ -18,7 +18,7 @@ from made.known import KnownSet
 from made.llm import Exchange
 
 FORMAT = "made-episode"
-VERSION = 2
+VERSION = 3
 ADDED_IN_VERSION_2 = {"batch": 1, "objectives": {}}  # to `settings`, with the values that version 1 implies
 KINDS = ("query", "exchange", "measures", "failure")  # of the lines after the first two
 
@@ -48,6 +48,7 @@ class Cost:
     surrogate_calls: int
     surrogate_seconds: float
     notes: dict[str, int]
+    surrogate_force_calls: int | None = None  # versions 1 and 2 did not count them
 
 
 @dataclass

@@ -11,13 +11,13 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from made import records
-from made._utils import differences, notice
+from made._utils import differences, notice, notice_once
 from made._utils.workers import Send
 from made.crystals import Crystal
 from made.envs import Episode, RoundEvaluator
-from made.errors import MadeError, RunStopped, describe
+from made.errors import MadeError, RunStopped, SurrogateBudgetSpent, describe
 from made.llm import Journal
-from made.oracles import metered
+from made.oracles import Meter, metered
 from made.policies import Policy
 from made.policies.seeding import seed_globals
 from made.runner.jobs import ModelSpecs
@@ -48,15 +48,23 @@ def _play(models: ModelSpecs, record: records.Record, evaluator: RoundEvaluator,
         spent_by_run=lambda: send(SpendingRequest()),
         played_in=lambda folder: send(ReplayRequest(folder)),
     )
-    episode = Episode(record.known, header.rules, header.settings["seed"], header.episode, journal=journal)
+    meter = Meter(header.settings.get("surrogate_budget"), header.settings.get("surrogate"))
+    episode = Episode(record.known, header.rules, header.settings["seed"], header.episode, journal=journal, meter=meter)
     seed_globals(episode.seed_sequence(0))
-    policy = models.build_policy()
+    counted = dataclasses.replace(meter)  # what building the policy spends goes to its first query
+    with metered(meter):
+        policy = models.build_policy()
     _require_unchanged(models, policy, header.settings)
 
     has_strayed = False
     while episode.budget_left:
         start = len(episode.queries)
-        proposals = deque(_proposal(policy, episode, send) for _ in range(episode.round_left))
+        proposals: deque[tuple[Crystal | None, records.Cost]] = deque()
+        for _ in range(episode.round_left):
+            proposals.append(_proposal(policy, episode, meter, counted))
+            send(StillWorking())
+            meter.force_calls += _unrepeated_force_calls(record, episode.step - 1, proposals[-1][1])
+            counted = dataclasses.replace(meter)
         # The policy goes through the recorded steps again, which gives it back whatever it had learned from them.
         for query in record.queries[start : start + len(proposals)]:
             if proposals.popleft()[0] != query.submitted and not has_strayed:
@@ -82,16 +90,37 @@ def _require_unchanged(models: ModelSpecs, policy: Policy, settings: dict[str, A
         raise MadeError(f"This worker's oracle is not the driver's ({changes[0]}). Set it in the oracle's keys.")
 
 
-def _proposal(policy: Policy, episode: Episode, send: Send) -> tuple[Crystal | None, records.Cost]:
+def _proposal(policy: Policy, episode: Episode, meter: Meter, counted: Meter) -> tuple[Crystal | None, records.Cost]:
+    """`counted` is the meter as it stood after the last proposal."""
     state = episode.state
     started = time.perf_counter()
     seed_globals(episode.seed_sequence(state.step))
-    with metered() as surrogates:
-        proposal = policy.propose(state)
-    seconds = time.perf_counter() - started
-    notes = {str(name): int(count) for name, count in state.notes.items()}
-    send(StillWorking())
-    return episode.add_pending(proposal), records.Cost(seconds, 0.0, surrogates.calls, surrogates.seconds, notes)
+    proposal = None
+    refusal = ""
+    try:
+        with metered(meter):
+            proposal = policy.propose(state)
+    except SurrogateBudgetSpent as error:
+        refusal = describe(error)
+    cost = records.Cost(
+        policy_seconds=time.perf_counter() - started,
+        environment_seconds=0.0,
+        surrogate_calls=meter.calls - counted.calls,
+        surrogate_seconds=meter.seconds - counted.seconds,
+        notes={str(name): int(count) for name, count in state.notes.items()},
+        surrogate_force_calls=meter.force_calls - counted.force_calls,
+    )
+    if refusal:
+        notice_once(f"A policy was stopped, and loses each query for which that happens. {refusal}")
+        episode.add_refused(refusal)
+        return None, cost
+    return episode.add_pending(proposal), cost
+
+
+def _unrepeated_force_calls(record: records.Record, step: int, repeated: records.Cost) -> int:
+    """A policy may spend otherwise when it goes through a recorded step again. The budget follows the record."""
+    recorded = record.costs[step - 1].surrogate_force_calls if step <= len(record.costs) else None
+    return 0 if recorded is None else recorded - (repeated.surrogate_force_calls or 0)
 
 
 def _location(error: BaseException) -> str:

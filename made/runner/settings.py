@@ -42,6 +42,8 @@ class Sweep(Rules):
     seed: NonNegativeInt = 0
     workers: PositiveInt | None = None  # by default, as many as there is room for
     launcher: Launcher
+    surrogate: str | None = None  # the only potential that policies may load
+    surrogate_budget: NonNegativeInt | None = None  # force calls in an episode
     pool: str | None = None
     llm: dict[str, Any] = Field(default_factory=dict)  # already laid under each policy's own
     out: Path
@@ -52,6 +54,13 @@ class Sweep(Rules):
         if not str(out or "").strip():
             raise MadeError("`out` is empty. Give the folder for the results.")
         return Path(str(out)).expanduser()
+
+    @field_validator("surrogate")
+    @classmethod
+    def _as_model(cls, name: str | None) -> str | None:
+        if name is not None and name not in catalog.names("oracle"):
+            raise unknown_name("surrogate", name, catalog.names("oracle"))
+        return name
 
     @property
     def rules(self) -> Rules:

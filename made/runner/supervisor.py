@@ -1,7 +1,6 @@
 """The driver's part: hand out episodes, write down what workers report, and deal with those that fail."""
 
 import contextlib
-import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -59,7 +58,7 @@ class Supervisor:
             return reason
 
     def _attempt(self, job: Job, record: records.Record, worker: Worker) -> str:
-        task = partial(play, job.models, dataclasses.replace(record, costs=[]), job.helpers)
+        task = partial(play, job.models, record, job.helpers)
         try:
             reason = worker.run(task, partial(self._handle, job))
         except OverLimit as error:

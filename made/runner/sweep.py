@@ -23,7 +23,7 @@ from made.envs.pools import load_pool
 from made.errors import MadeError
 from made.known import KnownSet, fingerprint, sources
 from made.known.binding import warn_of_unbound_elements
-from made.oracles import missing_requirements
+from made.oracles import Meter, metered, missing_requirements
 from made.policies.component import Component, parts
 from made.policies.llm.base import LlmComponent
 from made.runner import plan
@@ -76,8 +76,10 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     oracle = _models(sweep).load_evaluator().oracle
     for system in sweep.systems:
         oracle.require(system)
-        for component in itertools.chain(*components.values()):
-            component.require(system)
+        for label, each in components.items():
+            with _as_policy(sweep, label):
+                for component in each:
+                    component.require(system)
 
     found = {system_name(system): _find_known(sweep, system) for system in sweep.systems}
     described = {label: _models(sweep, label).describe(policy) for label, policy in built.items()}
@@ -181,14 +183,23 @@ def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
         "matcher": identity.TOLERANCES,
         "objectives": _models(sweep).describe_objectives(),
     }
+    others |= sweep.model_dump(include={"surrogate", "surrogate_budget"}, exclude_none=True)
     if sweep.pool:
         others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"
     return records.as_stored(sweep.rules.model_dump() | others)
 
 
 def _built(sweep: Sweep, label: str) -> Any:
-    try:
+    with _as_policy(sweep, label):
         return _models(sweep, label).build_policy()
+
+
+@contextlib.contextmanager
+def _as_policy(sweep: Sweep, label: str) -> Iterator[None]:
+    """Only the run's surrogate can be loaded here, and an error names the policy."""
+    try:
+        with metered(Meter(model=sweep.surrogate)):
+            yield
     except MadeError as error:
         raise MadeError(str(error) if label in str(error) else f"In the policy {label}: {error}") from error
 

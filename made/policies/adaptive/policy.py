@@ -13,6 +13,7 @@ from made.policies.component import Filters, Generators
 from made.policies.selectors.surrogate import UsesSurrogate
 
 SPARE_SEARCHES = 20  # for when no candidate passes the filters
+USUAL_FORCE_CALLS = 25  # of one relaxation
 
 
 class ActiveSearch(UsesSurrogate):
@@ -31,8 +32,10 @@ class ActiveSearch(UsesSurrogate):
         search = self.remembered(state, lambda: self._begin(state))
         search.learn_answers(state)
         for _ in range(SPARE_SEARCHES):
-            search.explore(state, self.relaxations)
-            if best := search.take_best(state, self.filters):
+            if relaxations := self._affordable(state):
+                search.explore(state, relaxations)
+            best = search.take_best(state, self.filters)
+            if best := best or (None if relaxations else search.guess(state, self.filters)):
                 return best.structure
         raise MadeError("The search finds nothing new to submit. Raise max_atoms, or lower the budget.")
 
@@ -41,6 +44,15 @@ class ActiveSearch(UsesSurrogate):
         sources = [Redecoration("redecorated", scatter=0.02), Rearrangement("rearranged", scatter=0.04)]
         sources += [Generation(*named) for named in registry.by_name("generator", self.generators).items()]
         search = Search(state, oracles.load(self.oracle), sources, self.framework_bonus)
-        for _ in range(self.first_searches):
-            search.explore(state, self.relaxations)
+        for searches_left in range(self.first_searches, 0, -1):
+            if relaxations := self._affordable(state, searches_left):
+                search.explore(state, relaxations)
         return search
+
+    def _affordable(self, state: State, extra_searches: int = 0) -> int:
+        """The relaxations of one search: an even share of the surrogate budget among the searches to come."""
+        if (left := state.surrogate_budget_left) is None:
+            return self.relaxations
+        share = left / (state.budget_left + extra_searches) / USUAL_FORCE_CALLS
+        rounded = int(share + state.rng.random())  # at random, so that it is right on average
+        return min(self.relaxations, rounded)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from made.known import implausibility
-from made.oracles import Evaluation, Oracle, Status, evaluate_all
+from made.oracles import Evaluation, Oracle, Status, evaluate_affordable
 from made.policies import Crystal, State
 from made.policies.adaptive.error_model import Candidate, surroundings
 from made.policies.adaptive.parents import Parents
@@ -19,6 +19,7 @@ from made.policies.pipeline import first_rejections
 MAX_KNOWN_EVALUATED = 128
 MAX_KNOWN_ATOMS = 60
 MAX_KNOWN_EXCESS = 0.1
+KNOWN_SHARE = 0.1  # of a surrogate budget
 MAX_KEPT = 512
 WORTH_CHECKING = 0.3  # the value from which a framework is put to the matcher, which is slow
 SAME_ENERGY = 0.003  # eV/atom
@@ -51,7 +52,8 @@ class Search:
         shares = np.maximum(yields / yields.sum(), MIN_SHARE)
         for source, count in zip(self._sources, state.rng.multinomial(relaxations, shares / shares.sum()), strict=True):
             trials = self._untried(source.trials(state, parents, count), count, state) if count else []
-            answers = evaluate_all(self._surrogate, [trial.crystal for trial in trials], "Relaxing candidates")
+            answers = evaluate_affordable(self._surrogate, [trial.crystal for trial in trials], "Relaxing candidates")
+            trials = trials[: len(answers)]
             outcomes = [self._outcome(source, *pair, state) for pair in zip(trials, answers, strict=True)]
             found = list(filter(None, outcomes))
             cost = sum(len(trial.crystal) * (answer.steps + 1) for trial, answer in zip(trials, answers, strict=True))
@@ -78,13 +80,23 @@ class Search:
             values[best] = -np.inf if reason else self._scorer.examine(candidate, state)
         return None
 
+    def guess(self, state: State, filters: Sequence[Any]) -> Crystal | None:
+        """An unrelaxed trial, for when the surrogate budget is spent and no candidate is left."""
+        source = self._sources[state.rng.integers(len(self._sources))]
+        for trial in self._untried(source.trials(state, Parents(state, self._candidates, self._scorer), 1), 1, state):
+            if not first_rejections(filters, state, [trial.crystal])[0]:
+                state.notes[f"source: {source.name}, unrelaxed"] += 1
+                return trial.crystal
+        return None
+
     def _learn_known(self, state: State) -> None:
         order = np.argsort(state.hull.distances[: len(state.known)], kind="stable")
         order = order[state.hull.distances[order] <= state.tolerance + MAX_KNOWN_EXCESS]
         entries = [entry for index in order if len((entry := state.known[index]).crystal) <= MAX_KNOWN_ATOMS]
-        entries = entries[:MAX_KNOWN_EVALUATED][::-1]  # the highest are the first to be forgotten
-        answers = evaluate_all(self._surrogate, [entry.crystal for entry in entries], "Evaluating the known set")
-        for entry, answer in zip(entries, answers, strict=True):
+        crystals = [entry.crystal for entry in entries[:MAX_KNOWN_EVALUATED]]
+        answers = evaluate_affordable(self._surrogate, crystals, "Evaluating the known set", KNOWN_SHARE)
+        # The highest come first, as the first to be learned are the first to be forgotten.
+        for entry, answer in reversed(list(zip(entries, answers, strict=False))):
             if answer.crystal and answer.energy_per_atom is not None:
                 candidate = Candidate.of(answer.crystal, answer.energy_per_atom, state.elements)
                 self._scorer.error_model.learn_energy(candidate, entry.energy_per_atom)

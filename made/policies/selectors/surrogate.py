@@ -11,10 +11,12 @@ from made import oracles
 from made.crystals import Crystal, System
 from made.envs import State
 from made.hull import Hull
-from made.io import Listing
-from made.known import implausibility, strict_known_set
-from made.oracles import evaluate_all, missing_requirements, parse_settings
+from made.known import implausibility, surrogate_hull
+from made.oracles import evaluate_affordable, missing_requirements, parse_settings
 from made.policies.component import Component
+
+POOL_SHARE = 0.9  # of the surrogate budget; the rest is for following the oracle's results
+UNRANKED_GAP = 0.001  # eV/atom
 
 
 @dataclass
@@ -22,6 +24,7 @@ class _Knowledge:
     hull: Hull
     queries_seen: int = 0
     energies: dict[Crystal, float] = field(default_factory=dict)  # eV/atom; NaN where the surrogate failed
+    waiting: set[Crystal] = field(default_factory=set)  # the first query's candidates that the budget did not reach
 
 
 class UsesSurrogate(Component):
@@ -52,47 +55,60 @@ class SurrogateSelector(UsesSurrogate):
     below_hull_last: bool = False  # what the paper's code does, by accident; for comparison with it
 
     def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
-        knowledge = self._up_to_date(state)
-        new = [crystal for crystal in dict.fromkeys(candidates) if crystal not in knowledge.energies]
-        if new:
-            surrogate = oracles.load(self.oracle, **({} if self.relax else {"max_steps": 0}))
-            knowledge.energies |= zip(new, _energies(surrogate, new, knowledge.hull), strict=True)
+        if (knowledge := self._up_to_date(state)) is None:
+            return state.rng.random(len(candidates))
+        if new := [crystal for crystal in dict.fromkeys(candidates) if crystal not in knowledge.energies]:
+            self._estimate(new, knowledge, state)
         counts = np.array([crystal.counts(state.elements) for crystal in candidates])
-        costs = np.array([knowledge.energies[crystal] for crystal in candidates])
+        costs = np.array([knowledge.energies.get(crystal, np.nan) for crystal in candidates])
         if self.objective == "formation_energy":
             costs = knowledge.hull.formation_energy(counts, costs)
         elif self.objective == "e_above_hull":
             costs = knowledge.hull.e_above_hull(counts, costs)
             if self.below_hull_last:
                 costs[costs < 0] = np.nan
+        # What the budget did not reach comes after the rest, in random order, but before what failed.
+        if unranked := [index for index, crystal in enumerate(candidates) if crystal not in knowledge.energies]:
+            worst = max(costs[~np.isnan(costs)], default=0.0)
+            costs[unranked] = worst + UNRANKED_GAP * (1 + state.rng.random(len(unranked)))
         return np.where(np.isnan(costs), -np.inf, -costs)
 
-    def _up_to_date(self, state: State) -> _Knowledge:
-        """The oracle's energies never enter: the surrogate evaluates the known set and each result for itself."""
+    def _estimate(self, new: list[Crystal], knowledge: _Knowledge, state: State) -> None:
+        """A budget is spread evenly over the queries, unless candidates come again: a pool is best ranked early."""
+        share = 1.0
+        if state.surrogate_budget_left is not None:
+            new = [new[index] for index in state.rng.permutation(len(new))]
+            share = POOL_SHARE if knowledge.waiting.intersection(new) else 1 / state.budget_left
+        surrogate = oracles.load(self.oracle, **({} if self.relax else {"max_steps": 0}))
+        energies = _energies(surrogate, new, knowledge.hull, share)
+        knowledge.energies |= zip(new, energies, strict=False)
+        if state.step == 1:
+            knowledge.waiting = set(new[len(energies) :])
+        elif knowledge.waiting.intersection(new):
+            knowledge.waiting = set()
 
-        def start() -> _Knowledge:
+    def _up_to_date(self, state: State) -> _Knowledge | None:
+        """The surrogate evaluates the known set and each result for itself. None if the budget is too small for it."""
+
+        def start() -> _Knowledge | None:
             self.require(state.elements)
-            listings = [Listing(entry.label, entry.crystal) for entry in state.known]
-            known = strict_known_set(state.elements, listings, lambda crystals: _evaluate(surrogate, crystals))
-            return _Knowledge(known.hull)
+            hull = surrogate_hull(state.elements, state.known, surrogate)
+            return None if hull is None else _Knowledge(hull)
 
         surrogate = oracles.load(self.oracle)
-        knowledge = self.remembered(state, start)
-        results = [query.relaxed for query in state.queries[knowledge.queries_seen :] if query.relaxed]
-        for crystal, energy in zip(results, _energies(surrogate, results, knowledge.hull), strict=True):
-            if np.isfinite(energy):
-                knowledge.hull = knowledge.hull.with_entry(crystal, energy)
-        knowledge.queries_seen = len(state.queries)
+        if knowledge := self.remembered(state, start):
+            results = [query.relaxed for query in state.queries[knowledge.queries_seen :] if query.relaxed]
+            for crystal, energy in zip(results, _energies(surrogate, results, knowledge.hull), strict=False):
+                if np.isfinite(energy):
+                    knowledge.hull = knowledge.hull.with_entry(crystal, energy)
+            knowledge.queries_seen = len(state.queries)
         return knowledge
 
 
-def _evaluate(surrogate: oracles.Oracle, crystals: list[Crystal]) -> list[oracles.Evaluation]:
-    return evaluate_all(surrogate, crystals, f"Evaluating with {surrogate.name}")
-
-
-def _energies(surrogate: oracles.Oracle, crystals: list[Crystal], hull: Hull) -> list[float]:
-    answers = [evaluation.energy_per_atom for evaluation in _evaluate(surrogate, crystals)]
+def _energies(surrogate: oracles.Oracle, crystals: list[Crystal], hull: Hull, share: float = 1.0) -> list[float]:
+    """For as many of the first crystals as that share of the budget pays for."""
+    answers = evaluate_affordable(surrogate, crystals, f"Evaluating with {surrogate.name}", share)
     return [
         np.nan if energy is None or implausibility(hull.formation_energy(crystal, energy)) else energy
-        for crystal, energy in zip(crystals, answers, strict=True)
+        for crystal, energy in zip(crystals, (answer.energy_per_atom for answer in answers), strict=False)
     ]
