@@ -11,6 +11,7 @@ from made.policies import registry
 def main(arguments: Namespace) -> int:
     sections = {
         "Sweeps (made run NAME)": _files("sweep"),
+        "Tracks (made run NAME)": _files("track"),
         "Tasks (task=NAME)": _files("task"),
         "Oracles (oracle=NAME, or a YAML file)": _files("oracle"),
         "Known sets (known=NAME, or a structure file or folder)": NAMED_SOURCES,

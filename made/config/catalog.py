@@ -11,6 +11,7 @@ _PACKAGE = Path(__file__).parents[1]
 _ROOT = _PACKAGE / "_catalog" if (_PACKAGE / "_catalog").is_dir() else _PACKAGE.parent  # wheel, or checkout
 _FOLDERS = {
     "sweep": "configs/sweeps",
+    "track": "configs/tracks",
     "task": "envs",
     "policy": "policies",
     "oracle": "configs/oracles",
@@ -21,11 +22,15 @@ _PATH_KEYS = {"type", "calculator", "systems", "task", "weights", "oracle", "sur
 _PATH_KEYS |= {"planner", "generator", "generators", "filter", "filters", "selector", "selectors", "function"}
 # For these a bare word may be a folder too.
 _DATA_KEYS = {"known", "path", "data", "exclude", "library", "targets", "predictions", "training", "polymorphs"}
-_DATA_KEYS |= {"replay", "pool", "pseudo_dir"}
+_DATA_KEYS |= {"reference", "replay", "pool", "pseudo_dir"}
 
 
 def names(kind: str) -> list[str]:
     return sorted(path.stem for path in (_ROOT / _FOLDERS[kind]).glob("*.yaml"))
+
+
+def shipped_file(kind: str, name: str) -> Path:
+    return _ROOT / _FOLDERS[kind] / name
 
 
 def summary(kind: str, name: str) -> str:
@@ -81,7 +86,13 @@ def _anchored(value: Any, folder: Path, key: object = None) -> Any:
     if isinstance(value, str) and key in _PATH_KEYS | _DATA_KEYS:
         path, marker, attribute = value.partition(".py:")
         is_name = key not in _DATA_KEYS and not any(sign in value for sign in "./\\")
-        is_name |= key == "known" and value in {"prototypes", "elements", "mp", "mp-snapshot"}
+        is_name |= key in {"known", "reference"} and value in {
+            "prototypes",
+            "elements",
+            "mp",
+            "mp-snapshot",
+            "frontier-v1",
+        }
         file = without_split(path)[0] + marker.rstrip(":")
         if not is_name and os.path.exists(folder / file):  # noqa: PTH110 (never raises)
             return str(folder / path) + marker + attribute

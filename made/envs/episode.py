@@ -16,7 +16,7 @@ from made.envs.rules import Rules
 from made.envs.state import Query, State
 from made.errors import describe
 from made.hull import is_stable
-from made.known import KnownSet, implausibility
+from made.known import KnownLibrary, KnownSet, implausibility
 from made.llm import Journal
 from made.oracles import Evaluation, Meter, Status
 
@@ -31,6 +31,7 @@ class Episode:
         matcher: Matcher = matches,
         journal: Journal | None = None,
         meter: Meter | None = None,
+        library: KnownLibrary | None = None,
     ) -> None:
         self.known = known
         self.rules = rules
@@ -44,6 +45,7 @@ class Episode:
         self._memory: dict[object, object] = {}
         self._journal = journal or Journal()
         self._meter = meter or Meter()
+        self._library = KnownLibrary() if library is None else library
         self._state: State | None = None
 
     @property
@@ -181,6 +183,7 @@ class Episode:
             round_left=self.round_left,
             step=self.step,
             objectives=dict(self._targets),
+            library=self._library,
             journal=self._journal,
             _meter=self._meter,
         )

@@ -13,9 +13,9 @@ class HullGain:
 
     def __init__(self, known_hull: Hull) -> None:
         self._elements = known_hull.elements
-        self._facets = known_hull.facets
+        self.facets = known_hull.facets
         self._known_mean = known_hull.mean_energy  # eV/atom
-        self.curve = [0.0 if self._facets else math.nan]  # eV/atom, from step 0; NaN once there are too many facets
+        self.curve = [0.0 if self.facets else math.nan]  # eV/atom, from step 0; NaN once there are too many facets
 
     def catch_up(self, queries: Sequence[Query]) -> float:
         """The gain in eV/atom after these queries, which are all the episode's so far."""
@@ -26,13 +26,13 @@ class HullGain:
     def _gain_after(self, query: Query) -> float:
         crystal = query.submitted
         energy = query.energy_per_atom
-        if self._facets is None or crystal is None or energy is None or not query.novel or query.status != Status.OK:
+        if self.facets is None or crystal is None or energy is None or not query.novel or query.status != Status.OK:
             return self.curve[-1]
         fractions = atomic_fractions(crystal, self._elements)
         is_element = 1 in fractions.tolist()
-        if is_element or (lowered := self._facets.with_point(fractions, energy)) is self._facets:
+        if is_element or (lowered := self.facets.with_point(fractions, energy)) is self.facets:
             return self.curve[-1]
-        self._facets = lowered
+        self.facets = lowered
         if lowered is None:
             return math.nan
         return max(self._known_mean - lowered.mean_energy, self.curve[-1])  # rounding must not make it fall

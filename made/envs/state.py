@@ -11,7 +11,7 @@ from pymatgen.core import Structure
 from made.crystals import Crystal, System
 from made.envs.objectives import Target
 from made.hull import Hull
-from made.known import KnownEntry
+from made.known import KnownEntry, KnownLibrary
 from made.llm import Journal
 from made.oracles import Evaluation, Meter, Status
 
@@ -123,6 +123,7 @@ class State:
         round_left: Proposals until the answers come, this one included.
         step: The number of the query to propose, from 1.
         objectives: Each property target by name, with `min`, `max` and `is_met(value)`.
+        library: The known sources' crystals of other systems, to take templates from or to learn from.
         surrogate: The name of the one potential that this run lets a policy load; None if it may load any.
         surrogate_budget_left: The force calls still to spend, as of this moment; None if there is no limit.
         journal: Where the built-in language-model components keep their exchanges.
@@ -149,6 +150,7 @@ class State:
     round_left: int = 1
     step: int = 1
     objectives: Mapping[str, Target] = field(default_factory=dict)
+    library: KnownLibrary = field(default_factory=KnownLibrary)
     journal: Journal = field(default_factory=Journal)
     _meter: Meter = field(default_factory=Meter)
 

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +51,12 @@ class Library:
                 "notes": np.array(list(notes), str),
             }
         )
+
+    @classmethod
+    def joined(cls, libraries: Sequence["Library"]) -> "Library":
+        parts = [each._arrays for each in libraries]
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return cls(arrays | {"starts": np.cumsum([0, *np.concatenate([np.diff(part["starts"]) for part in parts])])})
 
     @classmethod
     def cached(cls, key: object, build: Callable[[], "Library"]) -> "Library":

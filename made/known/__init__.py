@@ -10,3 +10,5 @@ from made.known.known_set import (
     paper_known_set,
     strict_known_set,
 )
+from made.known.library import KnownLibrary
+from made.known.reference import Reference

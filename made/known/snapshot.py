@@ -33,7 +33,11 @@ def missing_requirements(systems: Sequence[System]) -> list[str]:
 
 
 def find(system: System) -> tuple[list[Listing], dict[str, Any]]:
-    return _library(SNAPSHOT, SNAPSHOT.path).within(system), {"database_version": "2023-02-07", "md5": MD5}
+    return library().within(system), {"database_version": "2023-02-07", "md5": MD5}
+
+
+def library() -> Library:
+    return _library(SNAPSHOT, SNAPSHOT.path)
 
 
 @functools.lru_cache(maxsize=1)

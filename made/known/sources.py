@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from made._utils.optional import raise_if_any
 from made.crystals import System, system_name
 from made.errors import MadeError, unknown_name
-from made.io import Listing, open_library
+from made.io import Library, Listing, open_library
 from made.known import embedded
 
 NAMED_SOURCES = {
@@ -16,6 +16,7 @@ NAMED_SOURCES = {
     "elements": "The pure elements alone, built in.",
     "mp": "Materials Project, live. Needs the mp extra and MP_API_KEY.",
     "mp-snapshot": "Materials Project as of 2023-02-07, downloaded once. Needs no key.",
+    "frontier-v1": "The best crystals of a long search, for the systems of that track alone. Built in.",
 }
 
 KnownSpec = str | Path | Sequence[str | Path]
@@ -42,7 +43,7 @@ def check(known: KnownSpec, systems: Sequence[System]) -> list[str]:
     return problems
 
 
-def find(known: KnownSpec, system: System) -> KnownStructures:
+def gather(known: KnownSpec, system: System) -> KnownStructures:
     """Every structure the sources have for a system and its subsystems."""
     raise_if_any(check(known, [system]))
     found = KnownStructures([], [])
@@ -50,6 +51,12 @@ def find(known: KnownSpec, system: System) -> KnownStructures:
         listings, details = _find_one(source, system)
         found.listings.extend(listings)
         found.provenance.append({"source": source, "structures": len(listings), **details})
+    return found
+
+
+def find(known: KnownSpec, system: System) -> KnownStructures:
+    """The same, for a known set, which needs every pure element."""
+    found = gather(known, system)
     pure = {listing.crystal.reduced_formula for listing in found.listings}
     if missing := [symbol for symbol in system if symbol not in pure]:
         sources = ",".join(as_list(known))
@@ -66,6 +73,13 @@ def elements_covered(source: str, elements: Sequence[str]) -> list[str]:
     return [symbol for symbol in elements if _find_one(source, (symbol,))[0]]
 
 
+def library_of(source: str) -> Library | None:
+    """All of a source, for one that is a collection on this computer."""
+    if source in {"mp-snapshot", "frontier-v1"}:
+        return _remote(source).library()
+    return None if source in NAMED_SOURCES else open_library(source)
+
+
 def _find_one(source: str, system: System) -> tuple[list[Listing], dict[str, Any]]:
     if source in {"prototypes", "elements"}:
         return getattr(embedded, source)(system), {}
@@ -76,4 +90,5 @@ def _find_one(source: str, system: System) -> tuple[list[Listing], dict[str, Any
 
 
 def _remote(source: str) -> Any:
-    return importlib.import_module("made.known.materials_project" if source == "mp" else "made.known.snapshot")
+    modules = {"mp": "materials_project", "mp-snapshot": "snapshot", "frontier-v1": "frontier"}
+    return importlib.import_module(f"made.known.{modules[source]}")

@@ -11,7 +11,8 @@ from made.envs import Rules
 from made.errors import MadeError
 from made.records import Record
 
-MUST_AGREE = (*Rules.model_fields, "known", "oracle", "matcher", "pool", "surrogate", "surrogate_budget")
+MUST_AGREE = (*Rules.model_fields, "known", "oracle", "matcher", "pool", "reference", "withhold")
+MUST_AGREE += ("surrogate", "surrogate_budget")
 KEYS_IN_A_LABEL = 2
 
 

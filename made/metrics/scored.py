@@ -10,11 +10,21 @@ import numpy as np
 
 from made.envs import DiscoveryCounter, Episode, HullGain, Query
 from made.hull import is_stable
-from made.metrics import measures, pareto
+from made.metrics import gap, measures, pareto
 from made.models.templates import PrototypeIndex, TemplateIndex
 from made.records import Record
 
 TOLERANCES = (0.1, 0.01, 0.0)  # eV/atom; shown side by side
+REFERENCE_CURVES = ["gap_closed", "beyond_reference", "recall"]
+REFERENCE_SCORES = [
+    "gap_closed",
+    "gap_area",
+    "beyond_reference",
+    "targets",
+    "recall",
+    "unseen_targets",
+    "unseen_recall",
+]
 PROTOCOLS = {"relaxed": "strict", "submitted": "paper"}  # whose rule of identity
 
 
@@ -38,6 +48,50 @@ class ScoredEpisode:
         gain = HullGain(self.record.known.hull)
         gain.catch_up(self.record.queries)
         return np.array(gain.curve)
+
+    @cached_property
+    def reference_curves(self) -> dict[str, np.ndarray]:
+        """Each of REFERENCE_CURVES, from step 0. They are NaN without a reference."""
+        steps = np.arange(len(self.curve))
+        if not (reference := self.record.reference):
+            return dict.fromkeys(REFERENCE_CURVES, np.full(len(steps), math.nan))
+        recall = (steps[:, None] >= self._finding_steps).mean(axis=1) if reference.targets else steps * math.nan
+        return gap.gap_curves(reference, self.record.queries)._asdict() | {"recall": recall}
+
+    @cached_property
+    def reference_scores(self) -> dict[str, float]:
+        """Each of REFERENCE_SCORES."""
+        if not (reference := self.record.reference):
+            return dict.fromkeys(REFERENCE_SCORES, math.nan)
+        scores = {name: float(curve[-1]) for name, curve in self.reference_curves.items()}
+        scores |= {"gap_area": float(self.reference_curves["gap_closed"][1:].mean()), "targets": len(reference.targets)}
+        unseen = [row for row in self.targets if row["seen_in_training"] is False]
+        if any(row["seen_in_training"] is None for row in self.targets):
+            return scores | {"unseen_targets": math.nan, "unseen_recall": math.nan}
+        found = sum(row["found_at"] is not None for row in unseen)
+        return scores | {"unseen_targets": len(unseen), "unseen_recall": found / len(unseen) if unseen else math.nan}
+
+    @cached_property
+    def targets(self) -> list[dict[str, Any]]:
+        """A row for each target of the reference."""
+        if not (reference := self.record.reference):
+            return []
+        seen = [part["seen"] for part in self.record.header.provenance.get("trained_on", [{"seen": None}])]
+        return [
+            {
+                "label": target.label,
+                "formula": (formula := target.crystal.reduced_formula),
+                "e_above_hull": float(reference.known.hull.e_above_hull(target.crystal, target.energy_per_atom)),
+                "found_at": None if math.isinf(step) else int(step),
+                "seen_in_training": None if None in seen else any(formula in formulas for formulas in seen),
+            }
+            for target, step in zip(reference.targets, self._finding_steps, strict=True)
+        ]
+
+    @cached_property
+    def _finding_steps(self) -> np.ndarray:
+        assert self.record.reference
+        return np.array([step or math.inf for step in gap.finding_steps(self.record.reference, self.record.queries)])
 
     @property
     def surrogate_force_calls(self) -> float:

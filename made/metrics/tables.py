@@ -1,6 +1,5 @@
 """The tables of a run. docs/scoring.md defines the metrics, and docs/reports.md the columns."""
 
-import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,13 +11,14 @@ import pandas as pd
 
 from made._utils import tracked
 from made.envs import Query
+from made.errors import unknown_name
 from made.llm import FALLBACK_NOTE
-from made.metrics import curves
+from made.metrics import curves, leaderboard, tracks
+from made.metrics.comparisons import SCALES, paired_comparisons
 from made.metrics.gain import GAIN_RATIOS, GainRatios
 from made.metrics.intervals import MIN_RATIO_SYSTEMS, mean_interval
 from made.metrics.loading import Setup, differing_keys
-from made.metrics.scored import TOLERANCES, ScoredEpisode
-from made.metrics.verdicts import Comparison, compare
+from made.metrics.scored import REFERENCE_CURVES, REFERENCE_SCORES, TOLERANCES, ScoredEpisode
 from made.models.templates import TemplateIndex
 from made.oracles import Evaluation, Status
 from made.records import Record
@@ -73,6 +73,8 @@ class ResultTables:
             rows, columns=None if rows else [*columns, *COSTS[1:], "surrogate_force_calls", *self._property_columns]
         )
         table["hull_gain"] = np.array([gain for episode in self.scored for gain in episode.gain_curve[1:]], float)
+        for name in REFERENCE_CURVES:
+            table[name] = np.array([value for each in self.scored for value in each.reference_curves[name][1:]], float)
         table["surrogate_force_calls"] = pd.to_numeric(table["surrogate_force_calls"])
         return table.astype(dict.fromkeys(_ENERGIES + self._property_columns, float))
 
@@ -91,18 +93,24 @@ class ResultTables:
             row |= self._ratios(episode) | dict.fromkeys(STATUSES, 0) | Counter(str(query.status) for query in queries)
             row |= {"budget": len(queries), "oracle_seconds": sum(query.evaluation.seconds for query in queries)}
             row |= {name: sum(getattr(cost, name) for cost in episode.record.costs) for name in COSTS[1:]}
-            row |= {"surrogate_force_calls": episode.surrogate_force_calls}
+            row |= {"surrogate_force_calls": episode.surrogate_force_calls} | episode.reference_scores
             row |= {"hull_gain": episode.gain_curve[-1]} | self._gain_ratios.of_episode(episode)
             rows.append(row | _llm_costs(episode.record) | {"hypervolume": episode.hypervolume})
         scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note", *AT_TOLERANCES, "budget"]
         columns = KEYS + scores + STATUSES + COSTS + LLM_COSTS + self._objective_scores
-        return pd.DataFrame(rows, columns=[*columns, "hull_gain", *GAIN_RATIOS, "surrogate_force_calls"])
+        return pd.DataFrame(
+            rows, columns=[*columns, "hull_gain", *GAIN_RATIOS, "surrogate_force_calls", *REFERENCE_SCORES]
+        )
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """D(t) of each finished episode, from step 0."""
+        """D(t) of each finished episode from step 0, and its other scores as they stood then."""
         rows = [(*e.key.values(), step, count) for e in self.finished for step, count in enumerate(e.curve.tolist())]
-        return pd.DataFrame(rows, columns=[*KEYS, "step", "discoveries"])
+        table = pd.DataFrame(rows, columns=[*KEYS, "step", "discoveries"])
+        table["hull_gain"] = np.array([gain for episode in self.finished for gain in episode.gain_curve], float)
+        for name in REFERENCE_CURVES:
+            table[name] = np.array([value for each in self.finished for value in each.reference_curves[name]], float)
+        return table
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -111,9 +119,10 @@ class ResultTables:
         for policy, episodes in self.episodes.groupby("policy"):
             row = {"policy": policy, "setup": self._setup_labels[policy], "systems": episodes["system"].nunique()}
             row |= {"episodes": len(episodes), "budget": episodes["budget"].iloc[0]}
-            for name in ("discoveries", "msun", "audc", "hull_gain", *self._objective_scores):
+            shares = ("msun", "audc", "gap_closed", "gap_area", "recall")
+            for name in ("discoveries", *shares, "hull_gain", *self._objective_scores):
                 row |= self._mean(name, episodes[name])
-                most = {"discoveries": row["budget"], "msun": 1.0, "audc": 1.0}.get(name, math.inf)
+                most = ({"discoveries": row["budget"]} | dict.fromkeys(shares, 1.0)).get(name, math.inf)
                 row[f"{name}_low"], row[f"{name}_high"] = mean_interval(episodes.set_index("system")[name], 0.0, most)
             for name, ratio_of in (("af", curves.acceleration), ("ef", curves.enhancement)):
                 if self.convention == "pooled":
@@ -125,24 +134,59 @@ class ResultTables:
             if episodes["hull_gain"].isna().any():  # the largest hulls are the missing ones, so the rest would mislead
                 row |= {f"hull_gain{end}": math.nan for end in ("", "_se", "_low", "_high")}
             row |= self._gain_ratios.of_policy(policy, self._baselines[policy])
+            row |= episodes[["beyond_reference", "targets", "unseen_recall"]].mean().to_dict()
+            row["empty_gaps"] = int((episodes["beyond_reference"].notna() & episodes["gap_closed"].isna()).sum())
             means = episodes[[*AT_TOLERANCES, *COSTS, *LLM_COSTS, "surrogate_force_calls"]].mean(skipna=False)
             rows.append(row | episodes[STATUSES].sum().to_dict() | means.to_dict())
-        table = pd.DataFrame(rows, columns=None if rows else ["policy", "setup", "msun"])
-        return table.sort_values(["setup", "msun"], ascending=[True, False], kind="stable", ignore_index=True)
+        order = ["setup", "gap_closed", "msun"]
+        table = pd.DataFrame(rows, columns=None if rows else ["policy", *order])
+        return table.sort_values(order, ascending=[True, False, False], kind="stable", ignore_index=True)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
         """For each pair of policies in one set-up: the paired difference in mSUN, and the verdict on it."""
-        scores = self.episodes.pivot(index=["system", "episode"], columns="policy", values="msun")
-        rows = []
-        for _, policies in self.summary.groupby("setup")["policy"]:
-            pairs = itertools.combinations(policies, 2)
-            gaps = {pair: (scores[pair[0]] - scores[pair[1]]).dropna().droplevel("episode") for pair in pairs}
-            family = {pair: each for pair, each in gaps.items() if len(each)}
-            rows += [(*pair, *each) for pair, each in zip(family, compare(list(family.values())), strict=True)]
-        table = pd.DataFrame(rows, columns=["policy", "other", *Comparison._fields])
-        table[["low", "high"]] = table[["low", "high"]].clip(-1, 1)
-        return table.astype({"episodes_needed": "Int64", "systems_needed": "Int64"})
+        return self.compare("msun")
+
+    def compare(self, score: str) -> pd.DataFrame:
+        """As `comparisons`, for `gap_closed`, `gap_area`, `recall`, `hull_gain`, `msun` or `audc`."""
+        if score not in SCALES:
+            raise unknown_name("score", score, SCALES)
+        families = (list(policies) for _, policies in self.summary.groupby("setup")["policy"])
+        return paired_comparisons(self.episodes, families, score)
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        """A row for each reference target of each finished episode: its depth, and the query that found it, if any."""
+        rows = [episode.key | row for episode in self.finished for row in episode.targets]
+        columns = [*KEYS, "label", "formula", "e_above_hull", "found_at", "seen_in_training"]
+        return pd.DataFrame(rows, columns=columns).astype({"found_at": "Int64", "seen_in_training": "boolean"})
+
+    @cached_property
+    def leaderboard(self) -> pd.DataFrame:
+        """A row for each policy that kept to a track, and for each of that track's shipped results, best first."""
+        tables = []
+        for track in sorted({track for track, departures in self.track_departures.values() if not departures}):
+            policies = [policy for policy, claim in self.track_departures.items() if claim == (track, [])]
+            episodes = leaderboard.among_shipped(track, self.episodes[self.episodes["policy"].isin(policies)])
+            tables.append(leaderboard.standings(episodes).assign(track=track))
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["policy", "track"])
+
+    @cached_property
+    def track_departures(self) -> dict[str, tuple[str, list[str]]]:
+        """For each policy that was started from a track: the track, and why it is not on it, if it is not."""
+        claims = {e.key["policy"]: (name, e) for e in self.scored if (name := tracks.claimed(e.record.header))}
+        played = defaultdict(list)
+        for episode in self.finished:
+            played[episode.key["policy"]].append((episode.key["system"], episode.key["episode"]))
+        return {
+            policy: (name, tracks.load(name).departures(episode.record.header.settings, played[policy]))
+            for policy, (name, episode) in claims.items()
+        }
+
+    @property
+    def leading_score(self) -> str:
+        """What the policies are ranked by."""
+        return "gap_closed" if self.episodes["gap_closed"].notna().any() else "msun"
 
     @cached_property
     def discoveries(self) -> pd.DataFrame:
@@ -198,6 +242,15 @@ class ResultTables:
             found.append("Warning: the policies have not finished the same systems, so their means are not comparable.")
         if count := self.episodes["hull_gain"].isna().sum():
             found.append(f"Episodes with no hull gain, as their hulls have too many facets: {count}.")
+        if len(self.summary) and (count := self.summary["empty_gaps"].sum()):
+            found.append(
+                f"Episodes left out of gap closed, as their reference lies nowhere below the known hull: {count}."
+            )
+        off_track = defaultdict(list)
+        for policy, (track, departures) in self.track_departures.items():
+            if departures:
+                off_track[f"not on the track {track}: {'; '.join(departures)}."].append(policy)
+        found += [f"{', '.join(policies)}: {why}" for why, policies in off_track.items()]
         if len(self.unfinished):
             counts = ", ".join(
                 f"{count} of {policy}" for policy, count in self.unfinished["policy"].value_counts().items()

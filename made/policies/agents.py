@@ -57,6 +57,10 @@ class _AgentComponent(Component):
     env: ClassVar[str]
     path: str
 
+    @property
+    def trained_on(self) -> str:
+        return "the episodes that its file names"
+
     def missing_requirements(self) -> list[str]:
         load_agent(self.path, self.env)
         return []

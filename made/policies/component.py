@@ -34,6 +34,15 @@ class Component(Settings):
 
     model_config = ConfigDict(validate_default=True)
 
+    @property
+    def trained_on(self) -> str:
+        """The data behind its model, in words; empty if it has none."""
+        return ""
+
+    def was_trained_on(self, formula: str) -> bool | None:
+        """Whether it could propose a crystal of this reduced formula from memory; None if that is not known."""
+        return None
+
     def missing_requirements(self) -> list[str]:
         """What must be installed or fetched before this can work, found without doing any work."""
         return []

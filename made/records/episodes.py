@@ -14,7 +14,7 @@ from made._utils import atomic_write, digest, notice_once
 from made.crystals import parse_system
 from made.envs import Query, Rules
 from made.errors import MadeError, describe
-from made.known import KnownSet
+from made.known import KnownSet, Reference
 from made.llm import Exchange
 
 FORMAT = "made-episode"
@@ -61,6 +61,7 @@ class Record:
     exchanges: list[Exchange] = field(default_factory=list)  # those of a query that was cut short are here too
     measures: dict[str, Any] | None = None  # slow to work out, so done once by the worker; see made.measures
     failure: str = ""  # why the last attempt stopped early, if it is known
+    reference: Reference | None = None
 
     @property
     def is_finished(self) -> bool:
@@ -93,14 +94,13 @@ def run_folders(out: Path) -> list[Path]:
     return [folder for folder in (out, *sorted(out.glob("*/"))) if record_paths(folder)]
 
 
-def create(path: Path, header: Header, known: KnownSet) -> None:
+def create(path: Path, header: Header, known: KnownSet, reference: Reference | None = None) -> None:
     """It replaces a record that has no query yet, and keeps that one's exchanges, as they were paid for."""
     path.parent.mkdir(parents=True, exist_ok=True)
     paid = [line + b"\n" for _, line in _numbered_lines(path) if line_kind(line) == "exchange"] if path.exists() else []
+    crystals = known.to_json() | ({"reference": reference.to_json()} if reference else {})
     with atomic_write(path) as file:
-        file.writelines(
-            [_line({"format": FORMAT, "version": VERSION, **asdict(header)}), _line(known.to_json()), *paid]
-        )
+        file.writelines([_line({"format": FORMAT, "version": VERSION, **asdict(header)}), _line(crystals), *paid])
 
 
 def write_whole(path: Path, header: Header, known: KnownSet, queries: Iterable[Query]) -> None:
@@ -133,7 +133,8 @@ def read(path: Path, with_texts: bool = False) -> Record:
     header = _header(path, next(lines, (1, b""))[1])
     number, entry = next(lines, (2, b""))
     try:
-        record = Record(path, header, _known_set(header.system, entry))
+        known, reference = _known_and_reference(header.system, entry)
+        record = Record(path, header, known, reference=reference)
         for number, entry in lines:  # noqa: B007 (the handler names the line)
             data = json.loads(entry)
             record.failure = data.get("failure", "")
@@ -147,7 +148,7 @@ def read(path: Path, with_texts: bool = False) -> Record:
                 record.costs.append(Cost(**data["cost"]))
                 if record.queries[-1].step != len(record.queries):
                     raise MadeError(f"it holds step {record.queries[-1].step} in place of {len(record.queries)}")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise _damaged(path, number, error) from error
     return record
 
@@ -232,9 +233,11 @@ def _header(path: Path, line: bytes) -> Header:
 
 
 @functools.lru_cache(maxsize=64)
-def _known_set(system: str, line: bytes) -> KnownSet:
-    """Episodes on one system repeat this line, and can share its hull."""
-    return KnownSet.from_json(parse_system(system), json.loads(line))
+def _known_and_reference(system: str, line: bytes) -> tuple[KnownSet, Reference | None]:
+    """Episodes on one system repeat this line, and can share its hulls."""
+    data = json.loads(line)
+    known = KnownSet.from_json(parse_system(system), data)
+    return known, Reference.from_json(known, data["reference"]) if "reference" in data else None
 
 
 def _damaged(path: Path, line: int, error: Exception) -> MadeError:

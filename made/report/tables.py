@@ -4,6 +4,8 @@ import math
 import re
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from made.metrics.scored import TOLERANCES
 from made.metrics.tables import AT_TOLERANCES, STATUSES, ResultTables
 from made.oracles.properties import with_unit
@@ -34,6 +36,27 @@ def tables(results: ResultTables) -> dict[str, ReportTable]:
         "statuses": _statuses(rows),
         "diversity": _diversity(results),
     } | ({"objectives": _objectives(results, rows)} if results.objectives else {})
+
+
+def number(value: float, layout: str) -> str:
+    return "" if math.isnan(value) else format(value, layout)
+
+
+def standings_table(standings: pd.DataFrame) -> ReportTable:
+    columns = {"gap_area": ("Gap area", ".2f"), "recall": ("Recall", ".2f"), "unseen_recall": ("Unseen", ".2f")}
+    columns |= {"msun": ("mSUN", ".2f"), "surrogate_force_calls": ("Force calls", ",.0f")}
+    columns |= {"policy_seconds": ("Policy s", ".0f"), "oracle_seconds": ("Oracle s", ".0f")}
+    columns |= {"llm_cost": ("Model $", ".2f")} if standings["llm_cost"].any() else {}
+    rows = [
+        [
+            row["policy"] + (" *" if row["is_own"] else ""),
+            with_interval(row, "gap_closed", 2),
+            row["against_next"],
+            *(number(row[name], layout) for name, (_, layout) in columns.items()),
+        ]
+        for row in standings.to_dict("records")
+    ]
+    return ReportTable(["Policy", "Gap closed", "Against the next", *(title for title, _ in columns.values())], rows)
 
 
 def with_interval(row: dict[str, Any], name: str, decimals: int) -> str:

@@ -1,7 +1,9 @@
 """The summary that a run ends with."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from made._utils import as_csv, as_text, text_table, write_files
 from made.metrics.intervals import MIN_RATIO_SYSTEMS
@@ -11,7 +13,9 @@ from made.report.tables import (
     GAIN_DECIMALS,
     fallback_share,
     hypervolume_text,
+    number,
     spending,
+    standings_table,
     verdict_text,
     with_error,
     with_interval,
@@ -32,31 +36,46 @@ def summary_text(results: ResultTables) -> str:
     has_llm = any(map(fallback_share, rows))
     extras = {"Hypervolume": hypervolume_text} if results.objectives else {}
     extras |= {"Fallbacks": fallback_share} if has_llm else {}
-    scores = text_table(["Policy", "Episodes", "Found", "mSUN", "Hull gain", "AUDC", "AF", "EF", *extras])
+    gaps = {"Gap closed": "gap_closed", "Recall": "recall"} if results.leading_score == "gap_closed" else {}
+    scores = text_table(["Policy", "Episodes", *gaps, "Found", "mSUN", "Hull gain", "AUDC", "AF", "EF", *extras])
     costs = text_table(
-        ["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls"] + (["Tokens", "Cost"] if has_llm else [])
+        ["Policy", "Statuses", "Oracle s", "Policy s", "Surrogate calls", "Force calls"]
+        + (["Tokens", "Cost"] if has_llm else [])
     )
     for row in rows:
         gain = "" if math.isnan(row["hull_gain"]) else with_error(row, "hull_gain", GAIN_DECIMALS)
         means = (with_error(row, "discoveries", 1), with_error(row, "msun", 3), gain, with_error(row, "audc", 3))
+        shares = ["" if math.isnan(row[name]) else with_error(row, name, 2) for name in gaps.values()]
         ratios = with_interval(row, "af", 2), with_interval(row, "ef", 2)
-        scores.add_row(row["policy"], str(row["episodes"]), *means, *ratios, *(text(row) for text in extras.values()))
+        scores.add_row(
+            row["policy"], str(row["episodes"]), *shares, *means, *ratios, *(text(row) for text in extras.values())
+        )
         statuses = ", ".join(f"{row[status]} {status}" for status in STATUSES if row[status])
         seconds = (f"{row['oracle_seconds']:.1f}", f"{row['policy_seconds']:.1f}")
-        costs.add_row(
-            row["policy"], statuses, *seconds, f"{row['surrogate_calls']:.0f}", *(spending(row) if has_llm else [])
-        )
+        calls = (number(row["surrogate_calls"], ".0f"), number(row["surrogate_force_calls"], ".0f"))
+        costs.add_row(row["policy"], statuses, *seconds, *calls, *(spending(row) if has_llm else []))
     notes = [MEANS_NOTE, *ratio_notes(results), *_verdict_lines(results)] if rows else []
-    return as_text(*setup_lines(results), *([scores, costs] if rows else [""]), *notes, *results.warnings)
+    tables = [scores, costs] if rows else [""]
+    return as_text(*setup_lines(results), *tables, *notes, *results.warnings, *_track_tables(results))
+
+
+def _track_tables(results: ResultTables) -> Iterator[Any]:
+    for track, standings in results.leaderboard.groupby("track"):
+        cells = standings_table(standings)
+        table = text_table(cells.headings)
+        for row in cells.rows:
+            table.add_row(*row)
+        yield from (f"\nOn the track {track}, among its shipped results (* marks this run's):", table)
 
 
 def _verdict_lines(results: ResultTables) -> list[str]:
     """Each policy against the next in the ranking. The page has every pair."""
     lines = [
         f"  {row['policy']} against {row['other']}: {row['difference']:+.3f}, {verdict_text(row)}"
-        for row in results.comparisons.drop_duplicates("policy").to_dict("records")
+        for row in results.compare(results.leading_score).drop_duplicates("policy").to_dict("records")
     ]
-    return ["Differences in mSUN, with verdicts corrected for the number of comparisons:", *lines] if lines else []
+    score = "mSUN" if results.leading_score == "msun" else "gap closed"
+    return [f"Differences in {score}, with verdicts corrected for the number of comparisons:", *lines] if lines else []
 
 
 def setup_lines(results: ResultTables) -> list[str]:
@@ -69,6 +88,8 @@ def setup_lines(results: ResultTables) -> list[str]:
             ", ".join(systems) if len(systems) <= 2 else f"{len(systems)} systems",
             f"{oracle}, replayed" if "pool" in settings else oracle,
             f"known: {'+'.join(dict.fromkeys(settings['known']))}",
+            *([f"withheld: {settings['withhold']} or more elements"] if "withhold" in settings else []),
+            *([f"reference: {'+'.join(dict.fromkeys(settings['reference']))}"] if "reference" in settings else []),
             settings["protocol"],
             f"{settings['tolerance']:g} eV/atom",
             f"{settings['budget']} queries" + (f" in rounds of {settings['batch']}" if settings["batch"] > 1 else ""),

@@ -16,6 +16,8 @@ from made._utils.workers import Send
 from made.crystals import Crystal
 from made.envs import Episode, RoundEvaluator
 from made.errors import MadeError, RunStopped, SurrogateBudgetSpent, describe
+from made.known import KnownLibrary
+from made.known.selection import hidden_from
 from made.llm import Journal
 from made.oracles import Meter, metered
 from made.policies import Policy
@@ -38,6 +40,11 @@ def play(models: ModelSpecs, record: records.Record, helpers: int, send: Send) -
     return ""
 
 
+def without_reference(record: records.Record) -> records.Record:
+    """What a worker is sent. The provenance names reference formulas, among those that models were trained on."""
+    return dataclasses.replace(record, reference=None, header=dataclasses.replace(record.header, provenance={}))
+
+
 def _play(models: ModelSpecs, record: records.Record, evaluator: RoundEvaluator, send: Send) -> None:
     header = record.header
     evaluator.probes = [record.known.smallest]
@@ -49,7 +56,17 @@ def _play(models: ModelSpecs, record: records.Record, evaluator: RoundEvaluator,
         played_in=lambda folder: send(ReplayRequest(folder)),
     )
     meter = Meter(header.settings.get("surrogate_budget"), header.settings.get("surrogate"))
-    episode = Episode(record.known, header.rules, header.settings["seed"], header.episode, journal=journal, meter=meter)
+    hidden = hidden_from(header.settings.get("reference", ()), header.settings.get("withhold"))
+    library = KnownLibrary(tuple(models.library), record.known.system, hidden)
+    episode = Episode(
+        record.known,
+        header.rules,
+        header.settings["seed"],
+        header.episode,
+        journal=journal,
+        meter=meter,
+        library=library,
+    )
     seed_globals(episode.seed_sequence(0))
     counted = dataclasses.replace(meter)  # what building the policy spends goes to its first query
     with metered(meter):

@@ -7,7 +7,7 @@ from typing import Any
 from made import oracles, records
 from made.envs import RoundEvaluator, described, parse_objectives
 from made.envs.pools import load_pool
-from made.known import KnownSet
+from made.known import KnownSet, Reference
 from made.policies import registry
 from made.policies.description import full_settings
 from made.policies.on_pool import policy_on_pool
@@ -19,6 +19,7 @@ class ModelSpecs:
     pool: str | None
     policy: dict[str, Any]
     objectives: dict[str, Any] = field(default_factory=dict)
+    library: list[str] = field(default_factory=list)  # the known sources
 
     def load_oracle(self) -> oracles.Oracle:
         return load_pool(self.pool).oracle if self.pool else oracles.load(self.oracle)
@@ -48,3 +49,4 @@ class Job:
     known: KnownSet
     models: ModelSpecs
     helpers: int = 1  # processes that share out a round's relaxations; with one, the worker does them itself
+    reference: Reference | None = None  # for the record; no worker is sent it

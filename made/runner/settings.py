@@ -38,6 +38,9 @@ class Sweep(Rules):
     policies: dict[str, dict[str, Any]]  # by the label that results carry
     oracle: dict[str, Any]
     known: list[str]
+    reference: list[str] = Field(default_factory=list)
+    withhold: int | None = Field(default=None, ge=2)  # known compounds of this many elements, or more, join it
+    track: str | None = None  # the one that these settings started from
     episodes: int = Field(default=5, ge=1, le=100_000)
     seed: NonNegativeInt = 0
     workers: PositiveInt | None = None  # by default, as many as there is room for
@@ -60,6 +63,13 @@ class Sweep(Rules):
     def _as_model(cls, name: str | None) -> str | None:
         if name is not None and name not in catalog.names("oracle"):
             raise unknown_name("surrogate", name, catalog.names("oracle"))
+        return name
+
+    @field_validator("track")
+    @classmethod
+    def _as_track(cls, name: str | None) -> str | None:
+        if name is not None and name not in catalog.names("track"):
+            raise unknown_name("track", name, catalog.names("track"))
         return name
 
     @property
@@ -110,7 +120,11 @@ def _composed(name: str | None, changes: list[tuple[list[str], Any]], policy_axe
     values = _interpolated(values)
     if not values["known"] or not isinstance(values["known"], str | list):
         raise MadeError(f"`known` needs a path or one of {', '.join(sources.NAMED_SOURCES)}.")
+    if not isinstance(reference := values.get("reference") or [], str | list):
+        raise MadeError(f"`reference` needs a path or one of {', '.join(sources.NAMED_SOURCES)}.")
     if pool:
+        if reference or values.get("withhold") is not None:
+            raise MadeError("A pool would hand policies the reference's crystals. Set reference=null withhold=null.")
         pool.oracle.require_same(values["oracle"], "this sweep")
         pool.require_known(sources.as_list(values["known"]))
     llm = LlmSettings.of(values.get("llm") or {}).model_dump(exclude_unset=True)
@@ -122,6 +136,7 @@ def _composed(name: str | None, changes: list[tuple[list[str], Any]], policy_axe
             "systems": parse_systems(values["systems"]),
             "oracle": parse_settings(values["oracle"]).model_dump(),
             "known": sources.as_list(values["known"]),
+            "reference": sources.as_list(reference),
             "launcher": Launcher.parse(catalog.expand("launcher", values["launcher"]), "launcher."),
         }
     )
@@ -159,19 +174,21 @@ def _base(name: str | None) -> dict[str, Any]:
         return {}
     if name in catalog.names("task"):
         return {"task": name}
+    if name in catalog.names("track"):
+        return {"track": name}
     if catalog.is_yaml_path(name) or name in catalog.names("sweep"):
         return catalog.load("sweep", name)
-    choices = catalog.names("sweep") + catalog.names("task")
+    choices = catalog.names("sweep") + catalog.names("task") + catalog.names("track")
     raise unknown_name("sweep or task", name, choices, "A file's name must end in .yaml.")
 
 
 def _with_task(layer: dict[str, Any], where: str = "") -> dict[str, Any]:
-    """A task supplies the keys that its layer does not set."""
+    """A task, and then a track, supplies the keys that its layer does not set."""
     for _ in range(MAX_TASK_DEPTH):
         if unknown := layer.keys() - {*Sweep.model_fields, "task", "grid"}:
             raise MadeError(f"{unknown_key(min(unknown, key=str), [*Sweep.model_fields, 'task', 'grid'])}{where}")
         if "task" not in layer:
-            return layer
+            return catalog.load("track", layer["track"]) | layer if layer.get("track") else layer
         layer = catalog.load("task", layer["task"]) | {key: value for key, value in layer.items() if key != "task"}
     raise MadeError(f"The task {layer['task']} starts from itself. Remove its `task` key.")
 

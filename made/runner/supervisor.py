@@ -14,7 +14,7 @@ from made._utils import notice
 from made._utils.workers import OverLimit, Retry, Worker, WorkerLost, WorkerPool
 from made.errors import MadeError, RunStopped, describe
 from made.llm import Exchange
-from made.runner.episode_runner import play
+from made.runner.episode_runner import play, without_reference
 from made.runner.jobs import Job
 from made.runner.messages import EpisodeMeasured, Message, QueryAnswered, ReplayRequest, SpendingRequest
 
@@ -43,7 +43,7 @@ class Supervisor:
         with lock:
             with _writing(job.path):
                 if not job.path.exists() or not records.peek(job.path)[1]:
-                    records.create(job.path, job.header, job.known)
+                    records.create(job.path, job.header, job.known, job.reference)
             if (record := records.read(job.path, with_texts=True)).is_finished:
                 return ""
             try:
@@ -58,7 +58,7 @@ class Supervisor:
             return reason
 
     def _attempt(self, job: Job, record: records.Record, worker: Worker) -> str:
-        task = partial(play, job.models, record, job.helpers)
+        task = partial(play, job.models, without_reference(record), job.helpers)
         try:
             reason = worker.run(task, partial(self._handle, job))
         except OverLimit as error:

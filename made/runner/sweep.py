@@ -15,17 +15,22 @@ from typing import Any
 
 import made
 from made import oracles, records
-from made._utils import locked_folder, notice, optional, progress, require_writable, without_secrets
+from made._utils import locked_folder, notice, notice_once, optional, progress, require_writable, without_secrets
 from made._utils.workers import WorkerPool
-from made.crystals import System, system_name
+from made.crystals import Crystal, System, parse_system, symmetry, system_name
 from made.crystals.matching import identity
 from made.envs.pools import load_pool
 from made.errors import MadeError
-from made.known import KnownSet, fingerprint, sources
+from made.known import KnownSet, Reference, sources
 from made.known.binding import warn_of_unbound_elements
+from made.known.listed import list_of
+from made.known.selection import Selection, select
+from made.metrics import tracks
 from made.oracles import Meter, metered, missing_requirements
 from made.policies.component import Component, parts
+from made.policies.generators.files import FileGenerator
 from made.policies.llm.base import LlmComponent
+from made.policies.training_data import training_record
 from made.runner import plan
 from made.runner.jobs import Job, ModelSpecs
 from made.runner.launchers.ray_files import RayFiles
@@ -46,7 +51,8 @@ class CheckedSweep:
     sweep: Sweep
     oracle: oracles.Oracle
     parts: list[Any]  # every policy, and the components in it
-    found: dict[str, sources.KnownStructures]
+    found: dict[str, Selection]
+    training: dict[tuple[str, str], list[dict[str, Any]]]  # by policy and system
     shared: dict[str, Any]
     policies: dict[str, Any]
     contents: dict[str, str]
@@ -65,6 +71,7 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     built = {label: _built(sweep, label) for label in sweep.policies}
     components = {label: [p for p in parts(policy) if isinstance(p, Component)] for label, policy in built.items()}
     missing = [] if sweep.pool else missing_requirements(sweep.oracle) + sources.check(sweep.known, sweep.systems)
+    missing += sources.check(sweep.reference, sweep.systems)
     missing += [
         problem for each in components.values() for component in each for problem in component.missing_requirements()
     ]
@@ -83,9 +90,16 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
 
     found = {system_name(system): _find_known(sweep, system) for system in sweep.systems}
     described = {label: _models(sweep, label).describe(policy) for label, policy in built.items()}
-    contents = {name: fingerprint(each.listings) for name, each in found.items()}
+    contents = {name: each.content for name, each in found.items()}
     everything = [part for policy in built.values() for part in parts(policy)]
-    checked = CheckedSweep(sweep, oracle, everything, found, _shared_settings(sweep, oracle), described, contents)
+    hidden = {name: [listing.crystal for listing in each.reference or ()] for name, each in found.items()}
+    _require_hidden(everything, hidden)
+    formulas = {name: [crystal.reduced_formula for crystal in crystals] for name, crystals in hidden.items()}
+    training = {(label, name): training_record(built[label], formulas[name]) for label in built for name in found}
+    shared = _shared_settings(sweep, oracle)
+    if sweep.track and (departures := _departures(sweep, shared)):
+        notice_once(f"This run is not on the track {sweep.track}: {'; '.join(departures)}.")
+    checked = CheckedSweep(sweep, oracle, everything, found, training, shared, described, contents)
     done = checked.recorded()
     unfinished = (
         key for key in plan.episodes_of(sweep) if done.get(records.record_path(sweep.out, *key), 0) < sweep.budget
@@ -145,10 +159,11 @@ def _jobs(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, do
     for label, system, episode in plan.episodes_of(variant.sweep):
         if done.get(path := records.record_path(variant.sweep.out, label, system, episode), 0) < variant.sweep.budget:
             settings = variant.shared | {"known_content": variant.contents[system], "policy": variant.policies[label]}
-            sources_used = {"known": variant.found[system].provenance}
+            sources_used = {"known": variant.found[system].provenance, "trained_on": variant.training[label, system]}
             header = records.Header(label, system, episode, settings, provenance | sources_used)
             models = files.for_workers(_models(variant.sweep, label)) if files else _models(variant.sweep, label)
-            jobs.append(Job(path.absolute(), header, known_set(system), models))
+            known, reference = known_set(system)
+            jobs.append(Job(path.absolute(), header, known, models, reference=reference))
     return jobs
 
 
@@ -162,28 +177,49 @@ def _helpers(job: Job, episodes: int, launcher: Launcher, workers: WorkerPool) -
 
 def _models(sweep: Sweep, label: str = "") -> ModelSpecs:
     objectives = {name: dict(each) for name, each in sweep.objectives.items()}
-    return ModelSpecs(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives)
+    library = [] if sweep.pool else sweep.known
+    return ModelSpecs(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives, library)
 
 
-def _find_known(sweep: Sweep, system: System) -> sources.KnownStructures:
+def _find_known(sweep: Sweep, system: System) -> Selection:
     if not sweep.pool:
-        return sources.find(sweep.known, system)
+        return select(system, sweep.known, sweep.reference, sweep.withhold, sweep.max_atoms, list_of(sweep.track))
     pool = load_pool(sweep.pool)
     pool.require(system, sweep.budget, sweep.max_atoms)
-    return sources.KnownStructures(pool.system_data(system).known, [{"source": pool.path.name}])
+    return Selection(pool.system_data(system).known, None, [{"source": pool.path.name}])
+
+
+def _require_hidden(components: Sequence[Any], references: dict[str, list[Crystal]]) -> None:
+    for generator, (name, crystals) in itertools.product(components, references.items()):
+        if isinstance(generator, FileGenerator) and crystals:
+            offered = [symmetry.primitive(each) for each in generator.candidates(parse_system(name))]
+            if copies := {symmetry.primitive(each) for each in crystals}.intersection(offered):
+                raise MadeError(
+                    f"{generator.path} holds {len(copies)} of the reference's own {name} structures, which a policy "
+                    "may not see. Take them out, or run without `reference` and `withhold`."
+                )
+
+
+def _departures(sweep: Sweep, shared: dict[str, Any]) -> list[str]:
+    episodes = itertools.product(map(system_name, sweep.systems), range(sweep.episodes))
+    return tracks.load(str(sweep.track)).departures(shared, episodes)
 
 
 def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
     """What every episode in one folder must agree on."""
-    known = [name if name in sources.NAMED_SOURCES else "files" for name in sweep.known]
+
+    def kinds(names: Sequence[str]) -> list[str]:
+        return [name if name in sources.NAMED_SOURCES else "files" for name in names]
+
     others: dict[str, Any] = {
         "seed": sweep.seed,
         "oracle": oracle.identity,
-        "known": known,
+        "known": [id_list] if (id_list := list_of(sweep.track)) else kinds(sweep.known),
         "matcher": identity.TOLERANCES,
         "objectives": _models(sweep).describe_objectives(),
     }
-    others |= sweep.model_dump(include={"surrogate", "surrogate_budget"}, exclude_none=True)
+    others |= sweep.model_dump(include={"surrogate", "surrogate_budget", "withhold"}, exclude_none=True)
+    others |= {"reference": kinds(sweep.reference)} if sweep.reference else {}
     if sweep.pool:
         others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"
     return records.as_stored(sweep.rules.model_dump() | others)
@@ -204,11 +240,13 @@ def _as_policy(sweep: Sweep, label: str) -> Iterator[None]:
         raise MadeError(str(error) if label in str(error) else f"In the policy {label}: {error}") from error
 
 
-def _known_set(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, name: str) -> KnownSet:
+def _known_set(
+    variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, name: str
+) -> tuple[KnownSet, Reference | None]:
     relax = partial(
         relax_all, variant.oracle, workers=workers, description=f"Relaxing the known {name} phases", files=files
     )
-    known = variant.sweep.rules.known_set(tuple(name.split("-")), variant.found[name].listings, relax)
+    known = variant.sweep.rules.known_set(tuple(name.split("-")), variant.found[name].known, relax)
     warn_of_unbound_elements(variant.oracle, known)
     if known.failed:
         first = known.failed[0]
@@ -216,7 +254,9 @@ def _known_set(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | Non
             f"{name}: {len(known.failed)} known structure(s) failed to relax and stay off the hull, "
             f"such as {first.label} ({first.reason}). The records list them."
         )
-    return known
+    if (hidden := variant.found[name].reference) is None:
+        return known, None
+    return known, Reference.of(known, hidden, partial(relax, description=f"Relaxing the {name} reference"))
 
 
 def _provenance(sweep: Sweep) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """MaskGXT's switches. The defaults here are the published ones; configs/maskgxt holds the named sets."""
 
+import zlib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from made._utils import Settings, existing_path
@@ -13,6 +15,10 @@ MAX_WIDTH = 4096
 MAX_LAYERS = 128
 MODEL_FILE = "model.safetensors"
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
+SHIPPED_DATA = "26,166 Materials Project crystals of up to 20 atoms"
+SHIPPED_FORMULAS = SHIPPED.with_name(
+    "shipped-formulas.npy"
+)  # checksums, which say only whether a formula is among them
 REMEDY = f"Give the {MODEL_FILE} that `made train maskgxt` wrote, or its folder."
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -21,6 +27,14 @@ Share = Annotated[float, Field(ge=0, le=1)]
 def locate_weights(weights: str | Path | None) -> Path:
     path = existing_path(weights or SHIPPED, "MaskGXT checkpoint", REMEDY)
     return existing_path(path / MODEL_FILE, "MaskGXT checkpoint", REMEDY) if path.is_dir() else path
+
+
+def was_in_shipped_data(reduced_formula: str) -> bool:
+    return formula_checksum(reduced_formula) in np.load(SHIPPED_FORMULAS)
+
+
+def formula_checksum(reduced_formula: str) -> int:
+    return zlib.crc32(reduced_formula.encode())
 
 
 class Architecture(Settings):

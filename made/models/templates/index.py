@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -84,6 +84,29 @@ class LibraryIndex:
             if len(crystal) == atoms
             else None
         )
+
+
+class IndexWithout:
+    """Another index, less its crystals that are made of `least` or more of these elements and of no other."""
+
+    def __init__(self, inner: TemplateIndex, numbers: Sequence[int], least: int) -> None:
+        self._inner = inner
+        self._numbers = numbers
+        self._least = least
+        self.with_sizes = functools.cache(self._with_sizes)
+
+    def __contains__(self, sizes: Sizes) -> bool:
+        if sizes not in self._inner:
+            return False
+        group = self.with_sizes(sizes)
+        return any(map(group.template, range(len(group.elements))))
+
+    def _with_sizes(self, sizes: Sizes) -> TemplateGroup:
+        group = self._inner.with_sizes(sizes)
+        is_each = group.elements[..., None] == self._numbers
+        is_hidden = is_each.any(axis=2).all(axis=1) & (is_each.any(axis=1).sum(axis=1) >= self._least)
+        rows = np.flatnonzero(~is_hidden)
+        return TemplateGroup(group.elements[rows], lambda index: group.template(rows[index]))
 
 
 def template_of(label: str, crystal: Crystal, groups: np.ndarray) -> Template:

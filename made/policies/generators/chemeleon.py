@@ -53,6 +53,10 @@ class ChemeleonGenerator(Component):
                 update(len(structures))
         return structures
 
+    @property
+    def trained_on(self) -> str:
+        return "unknown" if self.weights else "Alex-MP-20: Alexandria and Materials Project"
+
     def missing_requirements(self) -> list[str]:
         problems = optional.missing("chemeleon", "The chemeleon generator")
         if self.weights is None:

@@ -41,18 +41,22 @@ class FileGenerator(Component):
         existing_path(self.path, "file or folder of candidates")
         return []
 
+    @property
+    def trained_on(self) -> str:
+        return "unknown"  # whatever made the candidates
+
     def require(self, system: System) -> None:
-        if not self._within(system):
+        if not self.candidates(system):
             raise MadeError(f"{self.path} has no candidate made of {system_name(system)} alone. Add some.")
 
     def identity(self) -> dict[str, Any]:
         return {"path": f"content {open_library(self.path).content_hash}"}
 
     def _unsubmitted(self, state: State) -> list[Crystal]:
-        crystals = self.remembered(state, lambda: self._within(state.elements))
+        crystals = self.remembered(state, lambda: self.candidates(state.elements))
         return unsubmitted([crystal for crystal in crystals if len(crystal) <= state.max_atoms], state)
 
-    def _within(self, system: System) -> Sequence[Crystal]:
+    def candidates(self, system: System) -> Sequence[Crystal]:
         return [listing.crystal for listing in open_library(self.path).within(system)]
 
 
@@ -66,5 +70,5 @@ class ReplayGenerator(FileGenerator):
     def identity(self) -> dict[str, Any]:
         return {"path": f"sha256 {load_pool(self.path).content_hash}"}
 
-    def _within(self, system: System) -> Sequence[Crystal]:
+    def candidates(self, system: System) -> Sequence[Crystal]:
         return load_pool(self.path).candidates(system)

@@ -14,7 +14,7 @@ from made.crystals import Crystal, Formula, FormulaSpace, System, atomic_numbers
 from made.crystals.matching import Catalogue
 from made.envs import State
 from made.errors import MadeError
-from made.models.maskgxt.settings import Decoding, locate_weights
+from made.models.maskgxt.settings import SHIPPED_DATA, Decoding, locate_weights, was_in_shipped_data
 from made.policies.generators.predictors import Polymorphs, Predictor, count_formulas
 
 if TYPE_CHECKING:
@@ -74,6 +74,13 @@ class MaskGxtGenerator(Predictor, Decoding):
                 f"This MaskGXT model never saw {', '.join(unseen)} in training. "
                 "Use templates, or train one on structures that hold it."
             )
+
+    @property
+    def trained_on(self) -> str:
+        return "unknown" if self.weights else SHIPPED_DATA
+
+    def was_trained_on(self, formula: str) -> bool | None:
+        return None if self.weights else was_in_shipped_data(formula)
 
     def identity(self) -> dict[str, Any]:
         device = choose_device(self.device).partition(":")[0]

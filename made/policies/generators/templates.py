@@ -3,13 +3,16 @@
 import functools
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from ase.data import atomic_numbers
 
 from made._utils import tracked
-from made.crystals import Crystal, Formula, FormulaSpace, formula_text
+from made.crystals import Crystal, Formula, FormulaSpace, System, formula_text
 from made.envs import State
+from made.errors import MadeError
 from made.io import datasets
 from made.models.templates import index, predictor
 from made.policies.generators.predictors import Polymorphs, Predictor, assign_ranked, count_formulas
@@ -20,17 +23,17 @@ SPARE_RANKS = 3
 class TemplateGenerator(Predictor):
     """Substitutes into the AFLOW prototypes, or any structure library, the chemically closest first."""
 
-    library: str | None = None
+    library: str | None = None  # `known` is the run's own, state.library
     own_formula: bool = True  # false leaves out templates of the very formula that is asked for
 
     def narrow(self, state: State, space: FormulaSpace) -> FormulaSpace:
-        return self.remembered(state, lambda: space.with_sizes(self._source.__contains__))
+        return self.remembered(state, lambda: space.with_sizes(self._source_in(state).__contains__))
 
     def generate(self, state: State, formulas: Sequence[Formula], n: int) -> list[Crystal]:
         """Drawn with odds of 1 / rank, so that episodes differ. Nothing is given twice until the list has run out."""
         given: defaultdict[str, set[int]] = self.remembered(state, lambda: defaultdict(set), "given")
         crystals = []
-        source = self._source
+        source = self._source_in(state)
         for formula in formulas:
             used = given[formula_text(formula)]
             ranked = predictor.ranked(source, formula, len(used) + n + SPARE_RANKS, self.own_formula)
@@ -52,14 +55,38 @@ class TemplateGenerator(Predictor):
         ]
 
     def missing_requirements(self) -> list[str]:
-        return datasets.missing_requirements(self.library) if self.library else []
+        return datasets.missing_requirements(self._path) if self._path else []
 
     def identity(self) -> dict[str, Any]:
-        return {"library": f"content {datasets.open_dataset(self.library).content_hash}"} if self.library else {}
+        return {"library": f"content {datasets.open_dataset(self._path).content_hash}"} if self._path else {}
+
+    @property
+    def _path(self) -> str | None:
+        """A folder that is called `known` is still that folder."""
+        return None if self.library == "known" and not Path(self.library).exists() else self.library
 
     @property
     def _source(self) -> index.TemplateIndex:
-        return _library_index(datasets.open_dataset(self.library)) if self.library else index.PrototypeIndex()
+        return _library_index(datasets.open_dataset(self._path)) if self._path else index.PrototypeIndex()
+
+    def _source_in(self, state: State) -> index.TemplateIndex:
+        """Where there is a reference, it holds no crystal that could belong to it."""
+        if self.library and not self._path:
+            if not (dataset := state.library.dataset):
+                raise MadeError(
+                    "library=known needs a known set with crystals of other systems, such as known=mp-snapshot."
+                )
+            return _library_index(dataset)
+        if (least := state.library.hidden_from) is None:
+            return self._source
+        return _index_without(
+            _library_index(datasets.open_dataset(self._path)) if self._path else None, state.elements, least
+        )
 
 
 _library_index = functools.lru_cache(maxsize=2)(index.LibraryIndex)
+
+
+@functools.lru_cache(maxsize=4)
+def _index_without(inner: index.TemplateIndex | None, system: System, least: int) -> index.TemplateIndex:
+    return index.IndexWithout(inner or index.PrototypeIndex(), [atomic_numbers[symbol] for symbol in system], least)

@@ -19,6 +19,10 @@ class LlmComponent(Component):
     llm: Annotated[LlmSettings, BeforeValidator(LlmSettings.of)] = LlmSettings()
     geometry: bool = True  # whether structures are shown with their cells and sites
 
+    @property
+    def trained_on(self) -> str:
+        return "unknown"
+
     def missing_requirements(self) -> list[str]:
         if self.llm.replay:
             existing_path(self.llm.replay, "run to replay")

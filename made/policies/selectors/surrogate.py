@@ -17,6 +17,8 @@ from made.policies.component import Component
 
 POOL_SHARE = 0.9  # of the surrogate budget; the rest is for following the oracle's results
 UNRANKED_GAP = 0.001  # eV/atom
+TRAINING_SETS = dict.fromkeys(["sevennet-0", "sevennet-l3i5", "nequix", "mace-mp-0", "chgnet"], "MPtrj")
+TRAINING_SETS |= {"nequix-oam": "OMat24, sAlex and MPtrj", "emt": "", "espresso": ""}
 
 
 @dataclass
@@ -36,6 +38,15 @@ class UsesSurrogate(Component):
         if isinstance(oracle, str | dict):
             parse_settings(oracle)
         return oracle
+
+    @property
+    def trained_on(self) -> str:
+        model = parse_settings(self.oracle).model if isinstance(self.oracle, str | dict) else None
+        return TRAINING_SETS.get(str(model), "unknown")
+
+    def was_trained_on(self, formula: str) -> bool:
+        """A potential only judges what others propose."""
+        return False
 
     def missing_requirements(self) -> list[str]:
         return missing_requirements(self.oracle) if isinstance(self.oracle, str | dict) else []

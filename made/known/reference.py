@@ -1,0 +1,81 @@
+"""The reference: crystals that the oracle relaxes and a policy never sees. Scores measure how near it comes to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from made.crystals import symmetry, why_not_solid
+from made.crystals.matching import Catalogue
+from made.hull import Hull, is_stable
+from made.io import Listing
+from made.known.known_set import KnownEntry, KnownSet, Relax, implausibility
+
+TARGET_WITHIN = 0.025  # eV/atom of the hull of the known and the reference set
+LEAST_DEPTH = 1e-6  # eV/atom below the known hull, for a crystal to open a gap
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    known: KnownSet
+    entries: tuple[KnownEntry, ...]
+    target_indices: tuple[int, ...]  # into `entries`; matching is slow, so a record keeps them
+
+    @classmethod
+    def of(cls, known: KnownSet, listings: Sequence[Listing], relax: Relax) -> "Reference":
+        """A structure whose relaxation would earn a policy nothing is left out."""
+        entries = []
+        for (label, given, _), answer in zip(listings, relax([each.crystal for each in listings]), strict=True):
+            crystal = answer.crystal
+            energy = answer.energy_per_atom
+            if crystal is None or energy is None or why_not_solid(crystal):
+                continue
+            if not implausibility(known.hull.formation_energy(crystal, energy)):
+                entries.append(KnownEntry(label, given, crystal, energy))
+        distances = cls(known, tuple(entries), ()).hull.distances[len(known.entries) :]
+        seen = Catalogue(known.geometries)
+        near = (
+            int(index) for index in np.argsort(distances, kind="stable") if is_stable(distances[index], TARGET_WITHIN)
+        )
+        targets = [index for index in near if seen.add_if_new(entries[index].crystal)]
+        return cls(known, tuple(entries), tuple(sorted(targets)))
+
+    @cached_property
+    def hull(self) -> Hull:
+        """Of the known and the reference set together."""
+        entries = self.known.entries + self.entries
+        return Hull.of(
+            self.known.system, [each.crystal for each in entries], [each.energy_per_atom for each in entries]
+        )
+
+    @property
+    def targets(self) -> list[KnownEntry]:
+        return [self.entries[index] for index in self.target_indices]
+
+    @cached_property
+    def has_gap(self) -> bool:
+        """A second copy of a known crystal may relax a trace lower, and no policy could be credited with that."""
+        compounds = (each for each in self.targets if len(each.crystal.amounts) > 1)
+        return any(
+            self.known.hull.e_above_hull(each.crystal, each.energy_per_atom) < -LEAST_DEPTH for each in compounds
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        entries = KnownSet(self.known.system, self.entries).to_json()["entries"]
+        return {"entries": entries, "targets": list(self.target_indices)}
+
+    @classmethod
+    def from_json(cls, known: KnownSet, data: Mapping[str, Any]) -> "Reference":
+        entries = KnownSet.from_json(known.system, {"entries": data["entries"], "unpriced": []}).entries
+        return cls(known, entries, tuple(range(len(entries))[index] for index in data["targets"]))
+
+
+def within_size(listings: Sequence[Listing], max_atoms: int) -> list[Listing]:
+    """Those that a policy could submit. A file may hold a large cell of a small crystal."""
+    smallest = (
+        each if len(each.crystal) <= max_atoms else each._replace(crystal=symmetry.primitive(each.crystal))
+        for each in listings
+    )
+    return [each for each in smallest if len(each.crystal) <= max_atoms]
