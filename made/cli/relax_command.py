@@ -19,6 +19,7 @@ from made.hull import is_stable
 from made.io import reading
 from made.known import KnownSet, implausibility, sources, strict_known_set
 from made.known.binding import warn_of_unbound_elements
+from made.known.suitability import warn_of_weak_sources
 from made.oracles import evaluate_all
 from made.runner.settings import compose
 
@@ -46,6 +47,7 @@ def main(arguments: Namespace) -> int:
             raise MadeError(f"{label} has {len(crystal.amounts)} elements, and the limit is {MAX_ELEMENTS}.")
         oracle.require(crystal.symbols)
     listings = {system: sources.find(settings.known, system).listings for system in map(_system, found.crystals)}
+    warn_of_weak_sources(settings.known, [system for system in listings if len(system) > 1])
 
     @functools.cache
     def known_set(system: System) -> KnownSet:

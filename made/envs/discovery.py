@@ -16,6 +16,7 @@ from made.envs.state import Query
 from made.errors import MadeError, unknown_name
 from made.known import sources
 from made.known.binding import warn_of_unbound_elements
+from made.known.suitability import warn_of_weak_sources
 from made.oracles import DEFAULT_ORACLE, Evaluation, evaluate_all
 
 DEFAULT_SYSTEM = "Mg-Sn-Sr"
@@ -94,6 +95,7 @@ class DiscoveryEnv(EpisodeEnv):
         self._oracle.require(elements)
         if workers > 1 and self._oracle.identity is None:
             raise MadeError("Workers cannot share a calculator object. Name it, as in oracle='./file.py:Class'.")
+        warn_of_weak_sources(known, [elements])
         self._evaluator = RoundEvaluator(self._oracle, self._rules.objectives, min(workers, self._rules.batch))
         self._known = self._rules.known_set(
             elements,

@@ -26,18 +26,18 @@ def elements(system: System) -> list[Listing]:
         if reference := reference_element(symbol):
             listings.append(Listing(f"{symbol} reference", reference))
         for name in filter(None, (*ELEMENT_TYPES, EXTRA_ELEMENT_TYPES.get(symbol))):
-            listings.append(_filled(name, (symbol,)))
+            listings.append(filled(name, (symbol,)))
     return listings
 
 
 def prototypes(system: System) -> list[Listing]:
     symmetric = itertools.product(SYMMETRIC_BINARY_TYPES, itertools.combinations(system, 2))
     others = itertools.product(BINARY_TYPES, itertools.permutations(system, 2))
-    return elements(system) + [_filled(name, pair) for name, pair in itertools.chain(symmetric, others)]
+    return elements(system) + [filled(name, pair) for name, pair in itertools.chain(symmetric, others)]
 
 
 @functools.lru_cache(maxsize=4096)
-def _filled(name: str, symbols: tuple[str, ...]) -> Listing:
+def filled(name: str, symbols: tuple[str, ...]) -> Listing:
     prototype = _prototype(name)
     crystal = prototype.decorated([symbols[kind] for kind in prototype.site_kinds])
     return Listing(f"{crystal.formula} {name}", crystal)

@@ -9,15 +9,17 @@ from made._utils.optional import raise_if_any
 from made.crystals import System, system_name
 from made.errors import MadeError, unknown_name
 from made.io import Library, Listing, open_library
-from made.known import embedded
+from made.known import embedded, salts
 
 NAMED_SOURCES = {
     "prototypes": "Elements and common binary structure types, built in. The default.",
+    "salts": "Elements and charge-balanced halides, oxides, chalcogenides and nitrides, built in.",
     "elements": "The pure elements alone, built in.",
     "mp": "Materials Project, live. Needs the mp extra and MP_API_KEY.",
     "mp-snapshot": "Materials Project as of 2023-02-07, downloaded once. Needs no key.",
     "frontier-v1": "The best crystals of a long search, for the systems of that track alone. Built in.",
 }
+EMBEDDED_SOURCES = {"prototypes": embedded.prototypes, "salts": salts.salts, "elements": embedded.elements}
 
 KnownSpec = str | Path | Sequence[str | Path]
 
@@ -81,8 +83,8 @@ def library_of(source: str) -> Library | None:
 
 
 def _find_one(source: str, system: System) -> tuple[list[Listing], dict[str, Any]]:
-    if source in {"prototypes", "elements"}:
-        return getattr(embedded, source)(system), {}
+    if source in EMBEDDED_SOURCES:
+        return EMBEDDED_SOURCES[source](system), {}
     if source in NAMED_SOURCES:
         return _remote(source).find(system)
     library = open_library(source)

@@ -19,6 +19,7 @@ from made.errors import unknown_name
 from made.io import parse_systems
 from made.known import KnownSet, sources
 from made.known.binding import warn_of_unbound_elements
+from made.known.suitability import warn_of_weak_sources
 from made.oracles import DEFAULT_ORACLE, evaluate_all, evaluate_cached
 from made.policies.component import Component, parts
 
@@ -65,6 +66,7 @@ class MaskedEnv(EpisodeEnv):
                 self.pool.require_known(sources.as_list(known))
         else:
             self._oracle = oracles.load(oracle or DEFAULT_ORACLE)
+            warn_of_weak_sources(self._known_spec, self.systems)
         for each in self.systems:
             self._oracle.require(each)
             if self.pool:
