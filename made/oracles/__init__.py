@@ -5,5 +5,6 @@ from made.oracles.evaluation import Evaluation, Status
 from made.oracles.meter import Meter, metered
 from made.oracles.oracle import DEFAULT_ORACLE, Oracle, load, missing_requirements, parse_settings
 from made.oracles.settings import OracleSettings
+from made.oracles.surrogates import load_surrogate
 
 __all__ = ["Evaluation", "Oracle", "Status", "load"]

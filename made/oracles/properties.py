@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ase import units
 from ase.data import atomic_masses
 
+from made.oracles.corrections import correction_per_atom
 from made.oracles.evaluation import Evaluation, Status
 from made.oracles.oracle import Oracle
 
@@ -22,12 +23,18 @@ def density(oracle: Oracle, result: Evaluation) -> float:
 def bulk_modulus(oracle: Oracle, result: Evaluation) -> float | None:
     """GPa, from the energy's curvature with volume. The cell keeps its shape, and the atoms relax in it."""
     crystal = result.crystal
-    energy = result.energy_per_atom
-    assert crystal and energy is not None
+    assert crystal
+    energy = _uncorrected_energy(oracle, result)
     scales = ((1 + strain) ** (1 / 3) for strain in (-VOLUME_STRAIN, VOLUME_STRAIN))
     answers = map(oracle.in_fixed_cell.evaluate, (dataclasses.replace(crystal, cell=crystal.cell * s) for s in scales))
-    rises = [a.energy_per_atom - energy for a in answers if a.status == Status.OK and a.energy_per_atom is not None]
+    rises = [_uncorrected_energy(oracle, answer) - energy for answer in answers if answer.status == Status.OK]
     return sum(rises) / (VOLUME_STRAIN**2 * crystal.volume_per_atom) / units.GPa if len(rises) == 2 else None
+
+
+def _uncorrected_energy(oracle: Oracle, result: Evaluation) -> float:
+    """In eV/atom. A correction jumps where a strain takes a bond past its limit, as from peroxide to superoxide."""
+    assert result.crystal and result.energy_per_atom is not None
+    return result.energy_per_atom - correction_per_atom(result.crystal, oracle.settings)
 
 
 BUILT_IN: dict[str, Callable[[Oracle, Evaluation], float | None]] = {"density": density, "bulk_modulus": bulk_modulus}

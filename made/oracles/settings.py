@@ -1,10 +1,28 @@
 """The settings of an oracle. docs/oracles.md gives the reasons for the defaults."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_serializer,
+    model_validator,
+)
 
 from made._utils import Settings
+from made.errors import MadeError
+
+# Those that were trained on Materials Project's energies as they are before its corrections.
+CORRECTABLE_MODELS = ("sevennet-0", "sevennet-l3i5", "nequix-oam", "mace-mp-0")
+_OTHER_SCALES = {
+    "chgnet": "its energies already include them",
+    "orb-v3": "it is on the scale of OMat24, whose DFT settings are not Materials Project's",
+    "espresso": "they were fitted to VASP with Materials Project's settings",
+    "emt": "its energies are not those of DFT",
+}
 
 
 class OracleSettings(Settings):
@@ -23,6 +41,7 @@ class OracleSettings(Settings):
     calculator: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
     elements: list[str] | None = None
+    corrections: Literal["mp2020"] | None = None  # added to the energy of each result
 
     # Relaxation
     optimiser: Literal["fire", "bfgs"] = "fire"
@@ -39,3 +58,33 @@ class OracleSettings(Settings):
     min_volume_ratio: float = Field(default=0.75, ge=0)  # of a dense real crystal of the same atoms, at the end
     max_volume_per_atom: PositiveFloat = 1000.0  # Å³, at the end
     min_energy_per_atom: float | None = None  # eV, at every step
+
+    @property
+    def why_not_correctable(self) -> str:
+        """Why Materials Project's corrections do not suit this potential's energies; empty if they do."""
+        if self.model == "mace-mp-0" and self.weights:  # unlike Nequix-OAM's, they have no checksum
+            return "the scale of other weights is not known"
+        if self.model in CORRECTABLE_MODELS:
+            return ""
+        return _OTHER_SCALES.get(str(self.model), "the scale of its energies is not known")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        if "corrections" in values:  # as people write it: MP2020, none, false
+            name = str(values["corrections"]).lower()
+            values = {**values, "corrections": None if name in {"none", "false"} else name}
+        return super().parse(values, prefix)
+
+    @model_validator(mode="after")
+    def _check_scale(self) -> Self:
+        if self.corrections and (reason := self.why_not_correctable):
+            raise MadeError(
+                f"oracle.corrections={self.corrections} does not apply to {self.model or 'a calculator'}: {reason}. "
+                f"Drop it, or use one of {', '.join(CORRECTABLE_MODELS)} with its published weights."
+            )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_corrections(self, dump: Any) -> dict[str, Any]:
+        """So the identity of an oracle without them, which keys caches and records, is that of earlier releases."""
+        return {key: value for key, value in dump(self).items() if key != "corrections" or value}

@@ -7,6 +7,7 @@ import numpy as np
 
 from made.crystals import Crystal, InvalidStructure
 from made.errors import describe
+from made.oracles.corrections import correction_per_atom
 from made.oracles.evaluation import Evaluation, Failure, Status
 from made.oracles.potential import Answer
 from made.oracles.relax import guards, overlaps
@@ -71,7 +72,8 @@ class Relaxation:
         if max_force >= self._settings.fmax:
             status = Status.UNCONVERGED
             reason = f"a force of {max_force:.3g} eV/Å is left after {steps} steps"
-        return Evaluation(status, reason, relaxed, energy / len(self.start.numbers), steps, max_force, separated)
+        energy_per_atom = energy / len(relaxed) + correction_per_atom(relaxed, self._settings)
+        return Evaluation(status, reason, relaxed, energy_per_atom, steps, max_force, separated)
 
 
 def _verdict(error: Exception) -> tuple[Status, str]:

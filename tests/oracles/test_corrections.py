@@ -1,0 +1,141 @@
+"""`oracle.corrections=mp2020`, held to pymatgen and to measured enthalpies."""
+
+import warnings
+
+import numpy as np
+import pytest
+from ase import Atoms
+from ase.build import bulk
+from ase.calculators.emt import EMT
+from helpers import POOLED, b2, cube, started
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pymatgen.entries.compatibility import MaterialsProject2020Compatibility
+from pymatgen.entries.computed_entries import ComputedStructureEntry
+from pymatgen.io.vasp.sets import MPRelaxSet
+
+import made
+from made._utils import notice_once
+from made.crystals import Crystal
+from made.oracles import OracleSettings, evaluate_all, load_surrogate, parse_settings, properties
+from made.oracles.corrections import correction_per_atom
+from made.policies.generators.random_cells import random_cell
+from made.runner.settings import compose
+
+ON = OracleSettings(model="sevennet-0", corrections="mp2020")
+QUICK_ORACLE = {"type": "sevennet-0", "optimiser": "bfgs"}
+ELEMENTS = ["Li", "Fe", "Ni", "W", "Cu", "Si", "Sb", "H", "N", "O", "S", "F", "Cl"]
+
+
+def pymatgens(crystal):
+    """Per atom, for the entry of a run with the U values that pymatgen's own input set would use."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        inputs = MPRelaxSet(crystal.structure)
+        hubbards = dict(zip(inputs.poscar.site_symbols, inputs.incar.get("LDAUU", []), strict=False))
+        parameters = {"run_type": "GGA+U" if hubbards else "GGA", "hubbards": hubbards}
+        entry = ComputedStructureEntry(crystal.structure, 0.0, parameters=parameters)
+        (entry,) = MaterialsProject2020Compatibility(check_potcar=False).process_entries([entry], on_error="raise")
+    return entry.correction_per_atom
+
+
+@pytest.mark.slow
+@settings(max_examples=40)
+@given(st.dictionaries(st.sampled_from(ELEMENTS), st.integers(1, 4), min_size=1, max_size=3), st.integers(0, 99))
+def test_the_correction_is_pymatgens(formula, seed):
+    crystal = random_cell(formula, np.random.default_rng(seed))
+    assert correction_per_atom(crystal, ON) == pytest.approx(pymatgens(crystal), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("atoms", "total"),
+    [
+        (bulk("FeO", "rocksalt", a=4.3), -2.256 - 0.687),
+        (bulk("FeS", "rocksalt", a=5.0), -0.503),  # no U in a sulfide
+        (cube("BaO2", 4.5, [(0, 0, 0), (1.5, 2, 2), (2.99, 2, 2)]), 2 * -0.465),
+        (cube("KO2", 4.5, [(0, 0, 0), (1.5, 2, 2), (2.83, 2, 2)]), 2 * -0.161),
+        (cube("O2", 4.5, [(0, 0, 0), (1.2, 0, 0)]), 0),
+        (b2(), 0),
+    ],
+)
+def test_the_published_values(atoms, total):
+    assert correction_per_atom(Crystal.of(atoms), ON) * len(atoms) == pytest.approx(total)
+
+
+def test_it_moves_the_energy_alone_by_every_way_of_evaluating():
+    cells = [Crystal.of(bulk("FeO", "rocksalt", a=4.3)), Crystal.of(bulk("Fe"))]
+    plain = evaluate_all(made.oracles.load("sevennet-0"), cells, "")  # in the cache first
+    oracle = made.oracles.load("sevennet-0", corrections="MP2020")
+    for results in (list(map(oracle.evaluate, cells)), oracle.evaluate_many(cells), evaluate_all(oracle, cells, "")):
+        assert [each.crystal for each in results] == [each.crystal for each in plain]
+        shifts = [new.energy_per_atom - old.energy_per_atom for new, old in zip(results, plain, strict=True)]
+        assert shifts == pytest.approx([(-2.256 - 0.687) / 2, 0])
+
+
+@pytest.mark.slow
+def test_known_entries_and_queries_come_near_the_measured_enthalpy():
+    """That of hematite is -824 kJ/mol, or -1.71 eV/atom."""
+    errors = []
+    for corrections in (None, "mp2020"):
+        env = started("Fe-O", QUICK_ORACLE | {"corrections": corrections}, "salts")
+        hematite = next(entry for entry in env.state.known if entry.label == "Fe4O6 corundum")
+        info = env.step(hematite.given.structure)[-1]
+        assert info["energy_per_atom"] == pytest.approx(hematite.energy_per_atom, abs=1e-6)
+        errors.append(abs(info["formation_energy_per_atom"] + 1.71))
+    assert errors[0] > 1 and errors[1] < 0.1
+
+
+def test_a_bulk_modulus_does_not_see_a_correction_jump():
+    """The strain takes this bond across pymatgen's limit between superoxides and peroxides, 1.4175 Å."""
+    atoms = Atoms("KO2", [(0, 0, 0), (2, 2, 1.29), (2, 2, 2.71)], cell=[4, 4, 4], pbc=True)
+    moduli = []
+    for corrections in (None, "mp2020"):
+        oracle = made.oracles.load("sevennet-0", fmax=1000, corrections=corrections)
+        moduli.append(properties.bulk_modulus(oracle, oracle.evaluate(atoms)))
+    assert moduli[1] == pytest.approx(moduli[0])
+
+
+def test_it_is_in_the_identity_only_when_it_is_on():
+    plain = made.oracles.load("sevennet-0")
+    assert not [key for key in [*plain.identity, *plain.settings.model_dump()] if "corrections" in key]
+    assert made.oracles.load(plain, corrections="mp2020").identity["corrections"] == "mp2020"
+    assert made.oracles.load("sevennet-0", corrections="none").identity == plain.identity
+
+
+@pytest.mark.parametrize(
+    ("oracle", "reason"),
+    [
+        ("chgnet", "already include them"),
+        ("orb-v3", "OMat24"),
+        ("espresso", "VASP"),
+        ("emt", "not those of DFT"),
+        ({"type": "nequix", "weights": "mine.nqx"}, "not known"),
+        ({"type": "mace-mp-0", "weights": "mine.model"}, "other weights"),
+        ("ase.calculators.emt:EMT", "not known"),
+    ],
+)
+def test_an_oracle_on_another_scale_is_refused(oracle, reason):
+    with pytest.raises(made.MadeError, match=f"oracle.corrections=mp2020 does not apply.*{reason}.*Drop it"):
+        parse_settings(oracle, corrections="mp2020")
+
+
+def test_a_calculator_object_a_pool_without_them_and_another_name_are_refused():
+    with pytest.raises(made.MadeError, match="does not apply to a calculator"):
+        made.oracles.load(EMT(), corrections="mp2020")
+    with pytest.raises(made.MadeError, match="corrections from"):
+        compose(None, [*POOLED, "oracle.corrections=mp2020"])
+    for name in ("mp2021", "true"):
+        with pytest.raises(made.MadeError, match=r"oracle\.corrections.*mp2020"):
+            compose(None, [f"oracle.corrections={name}"])
+
+
+def test_a_surrogate_follows_the_oracle_or_says_why_not(capsys):
+    notice_once.cache_clear()
+    assert load_surrogate(QUICK_ORACLE, None) is made.oracles.load(QUICK_ORACLE)
+    assert (
+        load_surrogate(QUICK_ORACLE, "mp2020").identity
+        == made.oracles.load(QUICK_ORACLE, corrections="mp2020").identity
+    )
+    assert not capsys.readouterr().err
+    assert load_surrogate("emt", "mp2020") is made.oracles.load("emt")
+    assert "the surrogate emt cannot" in capsys.readouterr().err
