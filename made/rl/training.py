@@ -110,7 +110,9 @@ class _AgentRun:
 
     def _save(self) -> None:
         scorer = self.model.policy.features_extractor
-        surrogate = without_secrets(dict(self.env.surrogate.settings)) if self.settings.env == "selection" else None
+        surrogate = (
+            without_secrets(self.env.surrogate.settings.model_dump()) if self.settings.env == "selection" else None
+        )
         agent = Agent(scorer.actor_layers(), self.settings.env, surrogate)
         agent.save(self.settings.out / AGENT_FILE, self.recipe | self.curve[-1])
         tensors = scorer.state_dict() | optimiser_tensors(self.model.policy.optimizer)

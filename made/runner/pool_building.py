@@ -61,7 +61,7 @@ def build_pool(settings: PoolSettings) -> None:
         missing + [problem for component in components for problem in component.missing_requirements()]
     )
     oracle = oracles.load(settings.oracle)
-    surrogate = oracles.load(settings.surrogate)
+    surrogate = oracles.load_surrogate(settings.surrogate, oracle.settings.corrections)
     if oracle.identity == surrogate.identity:
         raise MadeError("The surrogate is the oracle, so agents would see the answers. Try surrogate.max_steps=0.")
     for system, require in itertools.product(
@@ -88,7 +88,8 @@ def _header(
     header["known"] = [Path(name).name for name in sources.as_list(settings.known)]
     header["generator"] = full_settings("generator", settings.generator, generator)
     for role, each in {"oracle": oracle, "surrogate": surrogate}.items():
-        header[role] = {"name": each.name, "settings": without_secrets(dict(each.settings)), "identity": each.identity}
+        stored = without_secrets(each.settings.model_dump())
+        header[role] = {"name": each.name, "settings": stored, "identity": each.identity}
     return records.as_stored(header)
 
 

@@ -54,6 +54,11 @@ def test_the_pool_gives_the_answers_of_its_live_oracle():
     assert pool.oracle.evaluate(crystal).energy_per_atom == pytest.approx(live.evaluate(crystal).energy_per_atom)
 
 
+def test_the_command_that_made_the_pool_finds_it_complete(capsys):
+    assert main(["pool", "pool.yaml", "out=small.pool"]) == 0
+    assert "already complete" in capsys.readouterr().err
+
+
 def test_the_agent_plays_and_trains_on(capsys):
     policy = "policies=[{planner:all,selector:{type:agent,path:agent}}]"
     assert main([*RUN, policy, "out=played"]) == 0
