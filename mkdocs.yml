@@ -35,7 +35,7 @@ validation:
 nav:
   - MADE: index.md
   - Start: [run-a-sweep.md, plug-in-a-policy.md, train-an-agent.md, compare-curves.md]
-  - Rules: [scoring.md, config.md, records.md, limits.md, upgrading.md, glossary.md]
+  - Rules: [scoring.md, constraints.md, config.md, records.md, limits.md, upgrading.md, glossary.md]
   - Parts: [policies.md, oracles.md, known-materials.md, environment.md, reports.md]
   - Going further:
       [clusters.md, language-models.md, reinforcement-learning.md, maskgxt.md, structure-prediction.md, paper.md]

@@ -1,6 +1,6 @@
-"""The search behind frontier-v1's reference: 20 times an episode's queries and surrogate budget, for each system.
+"""The search behind frontier-v1's reference: 20 times an episode's queries and 10 times its surrogate budget.
 
-python benchmarks/tracks/long_search.py FOLDER SYSTEM... [--device cuda] [--force-calls 400000]
+python benchmarks/tracks/long_search.py FOLDER SYSTEM... [--device cuda] [--force-calls 200000]
 
 It needs the pyxtal extra. FOLDER keeps each system's progress, and the same command goes on from there. Candidates come
 from every generator that ships with its weights, and from changes to the best crystals so far. SevenNet-0 takes 30
@@ -33,7 +33,7 @@ from made.policies import registry
 from made.policies.adaptive import mutations
 from made.policies.pipeline import narrow_space
 
-FORCE_CALLS = 400_000  # of the surrogate
+FORCE_CALLS = 200_000  # of the surrogate
 QUERIES = 1_000
 STAGES = 5  # after each, a fifth of the queries are spent
 MAX_ATOMS = 20
@@ -47,10 +47,10 @@ FIRST_STEPS = 30
 FINISHED_WITHIN = 0.06  # eV/atom of the hull after the first steps
 CHECKED_BELOW = 0.02  # eV/atom below the hull
 MAX_DISAGREEMENT = 0.12  # eV/atom, between the two potentials on one geometry
-# Candidates in a round, from each source. The first stage lays the ground with templates.
+# Candidates in a round, from each source. The first rounds go through the templates.
 FIRST_ROUNDS = {"template": 600, "maskgxt": 20, "redecorated": 25, "other site": 100, "random sites": 60}
-LATER_ROUNDS = {"template": 120, "maskgxt": 12, "symmetric": 1, "random": 2}  # PyXtal takes a second a cell
-LATER_ROUNDS |= {"random sites": 400, "other site": 200, "redecorated": 30}
+LATER_ROUNDS = {"template": 120, "maskgxt": 20, "symmetric": 1, "random": 2}  # PyXtal takes a second a cell
+LATER_ROUNDS |= {"random sites": 250, "other site": 300, "redecorated": 60}
 LATER_ROUNDS |= {"rearranged": 6, "vacancy": 6, "rattled": 5}
 SPACE_GROUPS = (
     11,
@@ -196,7 +196,7 @@ class LongSearch:
             started = time.perf_counter()
             stage = progress["queries"] * STAGES // QUERIES
             if progress["force_calls"] < (stage + 1) * self.force_calls / STAGES:
-                self.explore(LATER_ROUNDS if stage else FIRST_ROUNDS)
+                self.explore(LATER_ROUNDS if progress.get("has_few_templates_left") else FIRST_ROUNDS)
             else:
                 self.query((stage + 1) * QUERIES // STAGES - progress["queries"])
             device = self.oracle.settings.device.replace("auto", "cpu")
@@ -214,6 +214,8 @@ class LongSearch:
                 if len(crystal.amounts) > 1 and crystal.key[:12] not in self.tried:
                     self.tried.add(crystal.key[:12])
                     trials[crystal] = source
+        if 4 * list(trials.values()).count("template") < counts.get("template", 0):
+            self.progress["has_few_templates_left"] = True
         hull = self.estimates.hull
         answers = self.counted(self.screen, list(trials))
         promising = {

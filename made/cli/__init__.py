@@ -19,7 +19,7 @@ examples:
   made run 'systems=[Al-Cu-Ni]' 'policies=[random,./mine.py:MyPolicy]' budget=20 out=results/try
 
 keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, batch, objectives,
-      episodes, seed, workers, launcher, pool, grid, out; and nested ones, such as oracle.fmax,
+      constraints, episodes, seed, workers, launcher, pool, grid, out; and nested ones, such as oracle.fmax,
       objectives.density.max, llm.model or policies.NAME.KEY"""
 TRAIN_EXAMPLES = """\
 examples:

@@ -1,6 +1,7 @@
 """Episodes, their rules, and the Gymnasium environments over them."""
 
 from made.envs.base import EpisodeEnv, Observation
+from made.envs.constraints import Constraints, require_feasible
 from made.envs.counter import DiscoveryCounter
 from made.envs.discovery import DEFAULT_SYSTEM, DiscoveryEnv
 from made.envs.episode import Episode
@@ -11,4 +12,4 @@ from made.envs.rounds import RoundEvaluator
 from made.envs.rules import CoreRules, Rules
 from made.envs.state import Query, State
 
-__all__ = ["DiscoveryEnv", "FlatDiscovery", "Query", "State"]
+__all__ = ["Constraints", "DiscoveryEnv", "FlatDiscovery", "Query", "State"]

@@ -8,6 +8,7 @@ import numpy as np
 from made import oracles
 from made.crystals import Crystal, parse_system, system_name
 from made.envs.base import EpisodeEnv, Observation
+from made.envs.constraints import require_feasible
 from made.envs.encoding import Encoding
 from made.envs.episode import Episode
 from made.envs.rounds import RoundEvaluator
@@ -33,7 +34,7 @@ class DiscoveryEnv(EpisodeEnv):
         workers: Processes that share each round's relaxations, until `close()`.
         reward: `discoveries` or `hull_gain`; see Rewards.
         **rules: `budget` (50), `tolerance` (0.1 eV/atom), `protocol` (`strict` or `paper`), `max_atoms` (20),
-            `batch` (1) and `objectives` (none).
+            `batch` (1), `objectives` (none) and `constraints` (none).
 
     Examples:
         >>> env = gymnasium.make("made/Discovery-v0", system="Al-Ni", oracle="sevennet-0", known="elements")
@@ -45,7 +46,8 @@ class DiscoveryEnv(EpisodeEnv):
     **Actions.**
     A pymatgen Structure, an ASE Atoms, or a member of `action_space`: `species` (for each of `max_atoms` slots,
     0 for no atom or 1 + an index into `state.elements`), `fractions`, and `lattice` (a, b, c from 2 to 20 Å and
-    α, β, γ from 60° to 120°, each scaled to run from 0 to 1). Anything else is an `invalid` query.
+    α, β, γ from 60° to 120°, each scaled to run from 0 to 1). Anything else is an `invalid` query,
+    as is a cell outside the `constraints`.
 
     **Observations.**
     `budget_left`; `hull`, its formation energy (eV/atom) at each composition of `composition_grid`; and a row for
@@ -91,6 +93,7 @@ class DiscoveryEnv(EpisodeEnv):
             raise MadeError(f"workers={workers!r} is not valid. Give a whole number, 1 or more.")
         elements = parse_system(system)
         self._rules = Rules.parse(rules)
+        require_feasible(self._rules.constraints, [elements], self._rules.max_atoms)
         self._oracle = oracles.load(oracle)
         self._oracle.require(elements)
         if workers > 1 and self._oracle.identity is None:
@@ -126,7 +129,8 @@ class DiscoveryEnv(EpisodeEnv):
         self._evaluator.close()
 
     def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
-        return Episode(self._known, self._rules, self._seed, self._index), {}
+        corrections = self._oracle.settings.corrections
+        return Episode(self._known, self._rules, self._seed, self._index, corrections=corrections), {}
 
     def _structure(self, episode: Episode, action: Any) -> object:
         return self._encoding.decode(action) if isinstance(action, Mapping) else action

@@ -32,6 +32,8 @@ class Episode:
         journal: Journal | None = None,
         meter: Meter | None = None,
         library: KnownLibrary | None = None,
+        *,
+        corrections: str | None = None,
     ) -> None:
         self.known = known
         self.rules = rules
@@ -39,6 +41,8 @@ class Episode:
         self.queries: list[Query] = []
         self._novelty = (StrictNovelty if rules.protocol == "strict" else PaperNovelty)(known, matcher)
         self._seed = seed
+        self._corrections = corrections
+        self._shown_constraints = rules.constraints.model_copy(deep=True)  # a policy could alter their dicts
         self._stream = (zlib.crc32(system_name(known.system).encode()), index)
         self._pending: deque[tuple[Crystal | None, str]] = deque()  # each proposal of the round, and why it is refused
         self._targets = {name: Target(min=each.min, max=each.max) for name, each in rules.objectives.items()}
@@ -152,6 +156,8 @@ class Episode:
             raise InvalidStructure(f"{', '.join(foreign)} is not in the system {system_name(self.known.system)}")
         if len(crystal) > self.rules.max_atoms:
             raise InvalidStructure(f"it has {len(crystal)} atoms, and the limit is {self.rules.max_atoms}")
+        if reason := self.rules.constraints.violation(crystal):
+            raise InvalidStructure(reason)
 
     def _believable(self, evaluation: Evaluation) -> Evaluation:
         """One absurd energy would lift every other entry off the hull, and a potential may put a vapour on it."""
@@ -177,6 +183,8 @@ class Episode:
             tolerance=self.rules.tolerance,
             max_atoms=self.rules.max_atoms,
             protocol=self.rules.protocol,
+            constraints=self._shown_constraints,
+            corrections=self._corrections,
             discoveries=self.counter.discoveries,
             memory=self._memory,
             pending=tuple(crystal for crystal, _ in self._pending if crystal),

@@ -1,12 +1,13 @@
 """The settings that decide what an episode's score means."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_serializer
 
 from made._utils import Settings
 from made.crystals import System
+from made.envs.constraints import Constraints, parse_constraints
 from made.envs.objectives import Objective, parse_objectives
 from made.io import Listing
 from made.known import KnownSet, Relax, paper_known_set, strict_known_set
@@ -19,11 +20,17 @@ class CoreRules(Settings):
     tolerance: float = Field(default=0.1, ge=0)  # eV/atom
     protocol: Literal["strict", "paper"] = "strict"
     max_atoms: int = Field(default=20, ge=2, le=200)
+    constraints: Annotated[Constraints, BeforeValidator(parse_constraints)] = Constraints()
 
     def known_set(self, system: System, listings: Sequence[Listing], relax: Relax) -> KnownSet:
         if self.protocol == "paper":
             return paper_known_set(system, listings, relax, self.tolerance, self.max_atoms)
         return strict_known_set(system, listings, relax)
+
+    @model_serializer(mode="wrap")
+    def _without_unused_constraints(self, dump: Any) -> dict[str, Any]:
+        """So a run without them stores the settings that earlier releases stored, and resumes theirs."""
+        return {key: value for key, value in dump(self).items() if key != "constraints" or value}
 
 
 class Rules(CoreRules):

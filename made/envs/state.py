@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from pymatgen.core import Structure
 
-from made.crystals import Crystal, System
+from made.crystals import Crystal, FormulaSpace, System
+from made.envs.constraints import Constraints, allowed_space
 from made.envs.objectives import Target
 from made.hull import Hull
 from made.known import KnownEntry, KnownLibrary
@@ -116,6 +117,8 @@ class State:
         tolerance: The energy above the hull that still counts as stable, in eV/atom.
         max_atoms: The most atoms in a submitted cell.
         protocol: `strict` or `paper`.
+        constraints: The compositions that are accepted, with `violation(structure)`. False if there are none.
+        corrections: Those that the oracle adds to its energies: `mp2020` or None.
         discoveries: How many there are on the present hull.
         memory: The policy's own dict, empty at the start of each episode.
         notes: The policy's own counts, which are kept in this step's record.
@@ -152,6 +155,8 @@ class State:
     objectives: Mapping[str, Target] = field(default_factory=dict)
     library: KnownLibrary = field(default_factory=KnownLibrary)
     journal: Journal = field(default_factory=Journal)
+    constraints: Constraints = field(default_factory=Constraints)
+    corrections: str | None = None
     _meter: Meter = field(default_factory=Meter)
 
     @property
@@ -161,6 +166,11 @@ class State:
     @property
     def surrogate_budget_left(self) -> int | None:
         return self._meter.left
+
+    @property
+    def formulas(self) -> FormulaSpace:
+        """The cell formulas that planners choose from. All are within the constraints."""
+        return allowed_space(self.constraints, self.elements, self.max_atoms)
 
     def __repr__(self) -> str:
         return f"<State of {'-'.join(self.elements)}: {len(self.queries)} queries spent, {self.budget_left} left>"

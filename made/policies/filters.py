@@ -8,6 +8,7 @@ from pydantic import PositiveFloat
 from made.crystals import MIN_DISTANCE, Crystal, is_distance_valid, smact_valid
 from made.crystals.matching import Catalogue
 from made.envs import State
+from made.envs.constraints import replaces_smact
 from made.policies.component import Component, Filters
 from made.policies.pipeline import first_rejections
 
@@ -25,6 +26,8 @@ class SmactFilter(Component):
     """Rejects formulas that no oxidation states make neutral. Alloys pass."""
 
     def reject(self, state: State, candidates: Sequence[Crystal]) -> list[str | None]:
+        if replaces_smact(state.constraints):
+            return ["outside the constraints" if state.constraints.violation(each) else None for each in candidates]
         counts = np.array([crystal.counts(state.elements) for crystal in candidates]).reshape(-1, len(state.elements))
         return [None if valid else "fails SMACT" for valid in smact_valid(state.elements, counts)]
 

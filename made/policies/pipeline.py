@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import PositiveInt
 from pymatgen.core import Structure
 
-from made.crystals import Crystal, Formula, FormulaSpace, InvalidStructure, System, check_formula_count, formula_space
+from made.crystals import Crystal, Formula, FormulaSpace, InvalidStructure, System, check_formula_count, formula_text
 from made.envs import State
 from made.errors import MadeError
 from made.policies.component import AGenerator, APlanner, ASelector, Component, Filters
@@ -30,7 +30,9 @@ class Pipeline(Component):
         check_formula_count(system, max_atoms)
 
     def propose(self, state: State) -> Structure:
-        space = narrow_space(self.generator, state, formula_space(state.elements, state.max_atoms))
+        space = narrow_space(self.generator, state, state.formulas)
+        if not space and state.constraints:
+            raise no_allowed_formula(state)
         if not space:
             raise MadeError(
                 f"There is no formula of {'-'.join(state.elements)} that passes SMACT and that the generator can make."
@@ -66,12 +68,25 @@ def unlike_pending(candidates: list[Crystal], state: State) -> list[Crystal]:
     return others or [crystal for crystal in candidates if crystal not in state.pending] or candidates
 
 
+def no_allowed_formula(state: State) -> MadeError:
+    """The constraints can be met, or they would have been refused, but not by what is left to choose from."""
+    if not state.formulas:
+        return MadeError(
+            f"No {'-'.join(state.elements)} formula within the constraints passes SMACT. "
+            "Give constraints.oxidation_states or constraints.formulas, which take its place."
+        )
+    return MadeError(
+        f"The generator can make none of the {len(state.formulas):,} {'-'.join(state.elements)} formula(s) within the "
+        f"constraints, such as {formula_text(state.formulas[0])}. Use maskgxt or random, or loosen the constraints."
+    )
+
+
 def narrow_space(generator: Any, state: State, space: FormulaSpace) -> FormulaSpace:
     return generator.narrow(state, space) if hasattr(generator, "narrow") else space
 
 
 def as_crystals(structures: Iterable[object], state: State) -> list[Crystal]:
-    """A generator's output, less anything that is not a crystal of this system."""
+    """A generator's output, less anything that is not a crystal of this system within the constraints."""
     crystals = []
     for structure in structures:
         try:
@@ -79,10 +94,12 @@ def as_crystals(structures: Iterable[object], state: State) -> list[Crystal]:
         except InvalidStructure:
             state.notes["rejected: not a crystal"] += 1
             continue
-        if len(crystal) <= state.max_atoms and crystal.counts(state.elements).sum() == len(crystal):
-            crystals.append(crystal)
-        else:
+        if len(crystal) > state.max_atoms or crystal.counts(state.elements).sum() != len(crystal):
             state.notes["rejected: outside the system"] += 1
+        elif state.constraints.violation(crystal):
+            state.notes["rejected: outside the constraints"] += 1
+        else:
+            crystals.append(crystal)
     return crystals
 
 

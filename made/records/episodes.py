@@ -36,7 +36,8 @@ class Header:
 
     @property
     def rules(self) -> Rules:
-        return Rules(**{key: self.settings[key] for key in Rules.model_fields})
+        settings: dict[str, Any] = {"constraints": {}} | self.settings  # they are stored only if there are any
+        return Rules(**{key: settings[key] for key in Rules.model_fields})
 
 
 @dataclass(frozen=True)

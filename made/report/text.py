@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from made._utils import as_csv, as_text, text_table, write_files
+from made.envs.constraints import in_words
 from made.metrics.intervals import MIN_RATIO_SYSTEMS
 from made.metrics.tables import STATUSES, ResultTables
 from made.report import figures
@@ -82,20 +83,23 @@ def setup_lines(results: ResultTables) -> list[str]:
     lines = []
     for setup in results.setups:
         settings = setup.records[0].header.settings
+        rules = setup.records[0].header.rules
         systems = sorted({r.header.system for r in setup.records})
         oracle = settings["oracle"].get("model") or settings["oracle"]["calculator"]
         parts = [
             ", ".join(systems) if len(systems) <= 2 else f"{len(systems)} systems",
             f"{oracle}, replayed" if "pool" in settings else oracle,
+            settings["oracle"].get("corrections") and f"corrections: {settings['oracle']['corrections']}",
             f"known: {'+'.join(dict.fromkeys(settings['known']))}",
             *([f"withheld: {settings['withhold']} or more elements"] if "withhold" in settings else []),
             *([f"reference: {'+'.join(dict.fromkeys(settings['reference']))}"] if "reference" in settings else []),
             settings["protocol"],
             f"{settings['tolerance']:g} eV/atom",
             f"{settings['budget']} queries" + (f" in rounds of {settings['batch']}" if settings["batch"] > 1 else ""),
-            *(target.text(name) for name, target in setup.records[0].header.rules.objectives.items()),
+            *(target.text(name) for name, target in rules.objectives.items()),
+            in_words(rules.constraints, list(rules.constraints.oxidation_states)),
         ]
-        lines.append(" · ".join(parts))
+        lines.append(" · ".join(filter(None, parts)))
     return lines
 
 

@@ -13,7 +13,17 @@ from gymnasium import spaces
 from made import oracles
 from made.crystals import Crystal, InvalidStructure, System, check_formula_count, parse_system, system_name
 from made.crystals.matching import identity
-from made.envs import DEFAULT_SYSTEM, CoreRules, Episode, EpisodeEnv, Observation, Query, Rules, features
+from made.envs import (
+    DEFAULT_SYSTEM,
+    CoreRules,
+    Episode,
+    EpisodeEnv,
+    Observation,
+    Query,
+    Rules,
+    features,
+    require_feasible,
+)
 from made.envs.pools import load_pool
 from made.errors import unknown_name
 from made.io import parse_systems
@@ -58,6 +68,7 @@ class MaskedEnv(EpisodeEnv):
         self._known_spec = known or "prototypes"
         self.pool = load_pool(pool) if pool else None
         self.systems = parse_systems(system or (self.pool.systems if self.pool else DEFAULT_SYSTEM))
+        require_feasible(self.rules.constraints, self.systems, self.rules.max_atoms)
         if self.pool:
             self._oracle: oracles.Oracle = self.pool.oracle
             if oracle:
@@ -70,7 +81,7 @@ class MaskedEnv(EpisodeEnv):
         for each in self.systems:
             self._oracle.require(each)
             if self.pool:
-                self.pool.require(each, self.rules.budget, self.rules.max_atoms)
+                self.pool.require(each, self.rules)
             else:
                 check_formula_count(each, self.rules.max_atoms)
         self._prepared: dict[System, PreparedSystem] = {}
@@ -87,7 +98,10 @@ class MaskedEnv(EpisodeEnv):
         self._system = self._prepare(system)
         self._history = features.History(system, self.rules.budget)
         self._near_miss_credit = 0.0
-        episode = Episode(self._system.known, self.rules, self._seed, self._index, self._system.matcher)
+        corrections = self._oracle.settings.corrections
+        episode = Episode(
+            self._system.known, self.rules, self._seed, self._index, self._system.matcher, corrections=corrections
+        )
         self._begin(episode)
         return episode, {"system": system_name(system)}
 
@@ -156,7 +170,7 @@ class MaskedEnv(EpisodeEnv):
             self._prepared[system] = PreparedSystem(
                 self.rules.known_set(system, listings, relax),
                 self.pool.matcher(system) if self.pool else identity.matches,
-                [each for each in system_data.candidates if len(each) <= self.rules.max_atoms] if system_data else [],
+                self.pool.allowed_candidates(system, self.rules) if self.pool else [],
             )
             warn_of_unbound_elements(self._oracle, self._prepared[system].known)
         return self._prepared[system]

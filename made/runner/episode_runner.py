@@ -58,6 +58,7 @@ def _play(models: ModelSpecs, record: records.Record, evaluator: RoundEvaluator,
     meter = Meter(header.settings.get("surrogate_budget"), header.settings.get("surrogate"))
     hidden = hidden_from(header.settings.get("reference", ()), header.settings.get("withhold"))
     library = KnownLibrary(tuple(models.library), record.known.system, hidden)
+    corrections = header.settings["oracle"].get("corrections")
     episode = Episode(
         record.known,
         header.rules,
@@ -66,6 +67,7 @@ def _play(models: ModelSpecs, record: records.Record, evaluator: RoundEvaluator,
         journal=journal,
         meter=meter,
         library=library,
+        corrections=corrections,
     )
     seed_globals(episode.seed_sequence(0))
     counted = dataclasses.replace(meter)  # what building the policy spends goes to its first query

@@ -213,7 +213,7 @@ def _labelled(policies: object) -> dict[str, dict[str, Any]]:
 
 
 def _check_nested(keys: list[str], values: dict[str, Any]) -> None:
-    if keys[0] not in {"oracle", "policies", "launcher", "llm", "objectives"}:
+    if keys[0] not in {"oracle", "policies", "launcher", "llm", "objectives", "constraints"}:
         raise unknown_key(".".join(keys), Sweep.model_fields)
     if keys[0] == "policies" and keys[1] not in values["policies"]:
         raise unknown_name("policy in this sweep", keys[1], values["policies"])

@@ -19,6 +19,7 @@ from made._utils import locked_folder, notice, notice_once, optional, progress, 
 from made._utils.workers import WorkerPool
 from made.crystals import Crystal, System, parse_system, symmetry, system_name
 from made.crystals.matching import identity
+from made.envs import require_feasible
 from made.envs.pools import load_pool
 from made.errors import MadeError
 from made.known import KnownSet, Reference, sources
@@ -26,6 +27,7 @@ from made.known.binding import warn_of_unbound_elements
 from made.known.listed import list_of
 from made.known.selection import Selection, select
 from made.metrics import tracks
+from made.known.suitability import warn_of_weak_sources
 from made.oracles import Meter, metered, missing_requirements
 from made.policies.component import Component, parts
 from made.policies.generators.files import FileGenerator
@@ -68,6 +70,7 @@ class CheckedSweep:
 def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     """All that is missing is said at once, before anything is loaded."""
     require_writable(sweep.out)
+    require_feasible(sweep.constraints, sweep.systems, sweep.max_atoms)
     built = {label: _built(sweep, label) for label in sweep.policies}
     components = {label: [p for p in parts(policy) if isinstance(p, Component)] for label, policy in built.items()}
     missing = [] if sweep.pool else missing_requirements(sweep.oracle) + sources.check(sweep.known, sweep.systems)
@@ -101,6 +104,8 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
         notice_once(f"This run is not on the track {sweep.track}: {'; '.join(departures)}.")
     checked = CheckedSweep(sweep, oracle, everything, found, training, shared, described, contents)
     done = checked.recorded()
+    if not sweep.pool:
+        warn_of_weak_sources(sweep.known, sweep.systems)
     unfinished = (
         key for key in plan.episodes_of(sweep) if done.get(records.record_path(sweep.out, *key), 0) < sweep.budget
     )
@@ -185,7 +190,7 @@ def _find_known(sweep: Sweep, system: System) -> Selection:
     if not sweep.pool:
         return select(system, sweep.known, sweep.reference, sweep.withhold, sweep.max_atoms, list_of(sweep.track))
     pool = load_pool(sweep.pool)
-    pool.require(system, sweep.budget, sweep.max_atoms)
+    pool.require(system, sweep)
     return Selection(pool.system_data(system).known, None, [{"source": pool.path.name}])
 
 

@@ -19,6 +19,8 @@ from made.known import embedded, sources
 from made.known.salt_types import SITES, TABLE, salt_types
 from made.known.salts import ANION_CHARGES, salts
 from made.known.suitability import warn_of_weak_sources
+from made.runner.settings import compose
+from made.runner.sweep import check
 
 TYPES = {each.name: each for each in salt_types()}
 # The anions round each cation, from the textbooks. A wrong origin or a mistyped coordinate changes them.
@@ -140,6 +142,12 @@ def test_an_embedded_set_that_is_weak_for_the_system_is_named(known, system, adv
     warn_of_weak_sources(known, [parse_system(system)])
     printed = capsys.readouterr().err
     assert advice in printed and bool(printed) == bool(advice)
+
+
+def test_a_sweep_warns_before_it_relaxes_anything(tmp_path, capsys):
+    notice_once.cache_clear()
+    check(compose(None, ["systems=[Li-In-Cl]", "oracle=sevennet-0", "policies=[random]", f"out={tmp_path}"]))
+    assert "known=prototypes is weak for Cl-In-Li" in capsys.readouterr().err
 
 
 def test_an_environment_warns_and_many_systems_share_one_warning(capsys):

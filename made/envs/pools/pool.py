@@ -12,6 +12,7 @@ from made._utils import differences, existing_path, file_hash
 from made.crystals import Crystal, System, parse_system, system_name
 from made.crystals.matching import identity
 from made.envs.pools import file
+from made.envs.rules import CoreRules
 from made.errors import MadeError, describe, unknown_name
 from made.oracles import Evaluation, Oracle, OracleSettings, Status, meter, parse_settings
 from made.oracles.potentials.loading import POTENTIAL_KEYS
@@ -129,11 +130,16 @@ class ReplayPool:
             raise unknown_name("system", system_name(system), self.systems, f"The pool {self.path} does not hold it.")
         return self._systems[system]
 
-    def require(self, system: System, budget: int, max_atoms: int) -> None:
-        if (count := sum(len(crystal) <= max_atoms for crystal in self.system_data(system).candidates)) < budget:
+    def allowed_candidates(self, system: System, rules: CoreRules) -> list[Crystal]:
+        small = (crystal for crystal in self.system_data(system).candidates if len(crystal) <= rules.max_atoms)
+        return [crystal for crystal in small if not rules.constraints.violation(crystal)]
+
+    def require(self, system: System, rules: CoreRules) -> None:
+        if (count := len(self.allowed_candidates(system, rules))) < rules.budget:
+            within = " within the constraints" if rules.constraints else ""
             raise MadeError(
-                f"The pool {self.path} has {count} {system_name(system)} candidates of up to {max_atoms} atoms, "
-                f"too few for budget={budget}. Lower it, or make a larger pool."
+                f"The pool {self.path} has {count} {system_name(system)} candidates of up to {rules.max_atoms} atoms"
+                f"{within}, too few for budget={rules.budget}. Lower it, or make a larger pool."
             )
 
     def require_known(self, known: list[str]) -> None:

@@ -24,9 +24,10 @@ class FileGenerator(Component):
     def narrow(self, state: State, space: FormulaSpace) -> FormulaSpace:
         counts = [crystal.counts(state.elements) for crystal in self._unsubmitted(state)]
         if not counts:
+            within = " within the constraints" if state.constraints else ""
             raise MadeError(
                 f"{self.path} has no unsubmitted {system_name(state.elements)} candidate of up to {state.max_atoms} "
-                f"atoms left after {len(state.queries)} queries. Add candidates or lower the budget."
+                f"atoms{within} left after {len(state.queries)} queries. Add candidates or lower the budget."
             )
         return FormulaSpace(state.elements, np.unique(counts, axis=0))
 
@@ -53,8 +54,11 @@ class FileGenerator(Component):
         return {"path": f"content {open_library(self.path).content_hash}"}
 
     def _unsubmitted(self, state: State) -> list[Crystal]:
-        crystals = self.remembered(state, lambda: self.candidates(state.elements))
-        return unsubmitted([crystal for crystal in crystals if len(crystal) <= state.max_atoms], state)
+        def allowed() -> list[Crystal]:
+            small = (crystal for crystal in self.candidates(state.elements) if len(crystal) <= state.max_atoms)
+            return [crystal for crystal in small if not state.constraints.violation(crystal)]
+
+        return unsubmitted(self.remembered(state, allowed), state)
 
     def candidates(self, system: System) -> Sequence[Crystal]:
         return [listing.crystal for listing in open_library(self.path).within(system)]

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from made._utils import notice
-from made.crystals import Crystal, Formula, FormulaSpace, formula_space, formula_text
+from made.crystals import Crystal, Formula, FormulaSpace, formula_text
 from made.crystals.matching import matches
 from made.envs import State
 from made.errors import MadeError
@@ -65,7 +65,7 @@ class HybridGenerator(Predictor):
         asked = FormulaSpace(state.elements, np.unique(counts, axis=0))
         offers: defaultdict[str, list[list[Crystal]]] = defaultdict(lambda: [[] for _ in self.generators])
         for index, generator in enumerate(self.generators):
-            space = narrow_space(generator, state, formula_space(state.elements, state.max_atoms))
+            space = narrow_space(generator, state, state.formulas)
             able = asked[space.find(asked.counts) >= 0] if space else space
             if able:
                 for crystal in as_crystals(generator.generate(state, able, n), state):
