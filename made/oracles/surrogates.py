@@ -1,12 +1,14 @@
 """Loading a surrogate, so that its hull is corrected as the oracle's is."""
 
+from typing import Any
+
 from made._utils import notice_once
 from made.oracles.oracle import Oracle, load
 
 
-def load_surrogate(surrogate: object, corrections: str | None) -> Oracle:
+def load_surrogate(surrogate: object, corrections: str | None, **settings: Any) -> Oracle:
     """With the oracle's `corrections`. Without them, it would rank oxides and halides on a hull of another shape."""
-    loaded = load(surrogate)
+    loaded = load(surrogate, **settings)
     if not corrections or not loaded.is_live or loaded.settings.model == "chgnet":  # it learned corrected energies
         return loaded
     if reason := loaded.settings.why_not_correctable:

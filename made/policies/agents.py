@@ -96,7 +96,7 @@ class AgentSelector(_AgentComponent):
     def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
         def candidate_features() -> features.CandidateFeatures:
             return features.CandidateFeatures(
-                state.elements, state.known, oracles.load(self._surrogate), state.tolerance
+                state.elements, state.known, oracles.load_surrogate(self._surrogate, state.corrections), state.tolerance
             )
 
         rows, counts = self.remembered(state, candidate_features).rows(candidates, share=1 / state.budget_left)

@@ -7,7 +7,7 @@ import pytest
 from ase import Atoms
 from ase.build import bulk
 from ase.calculators.emt import EMT
-from helpers import POOLED, b2, cube, started
+from helpers import POOLED, QUICK, b2, cube, started
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pymatgen.entries.compatibility import MaterialsProject2020Compatibility
@@ -15,7 +15,9 @@ from pymatgen.entries.computed_entries import ComputedStructureEntry
 from pymatgen.io.vasp.sets import MPRelaxSet
 
 import made
+from made import policies
 from made._utils import notice_once
+from made.cli import main
 from made.crystals import Crystal
 from made.oracles import OracleSettings, evaluate_all, load_surrogate, parse_settings, properties
 from made.oracles.corrections import correction_per_atom
@@ -139,3 +141,31 @@ def test_a_surrogate_follows_the_oracle_or_says_why_not(capsys):
     assert not capsys.readouterr().err
     assert load_surrogate("emt", "mp2020") is made.oracles.load("emt")
     assert "the surrogate emt cannot" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("relax", [True, False])
+def test_the_surrogate_selector_ranks_with_them(relax):
+    """Only the elements are known, so the whole correction shows in the hull distance."""
+    oxide = Crystal.of(bulk("FeO", "rocksalt", a=4.3))
+    scores = []
+    for corrections in (None, "mp2020"):
+        state = started("Fe-O", QUICK_ORACLE | {"corrections": corrections}).state
+        selector = policies.registry.build("selector", {"type": "surrogate", "oracle": QUICK_ORACLE, "relax": relax})
+        scores += selector.score(state, [oxide]).tolist()
+    assert scores[1] - scores[0] == pytest.approx((2.256 + 0.687) / 2)
+
+
+class Reporting:
+    def propose(self, state):
+        state.notes[f"corrections: {state.corrections}"] += 1
+        return b2()
+
+
+@pytest.mark.slow
+def test_a_run_records_them_and_shows_them_to_the_policy(tmp_path, capsys):
+    words = ["run", *QUICK, "budget=1", f"policies=[{__file__}:Reporting]", "launcher=debug", f"out={tmp_path}"]
+    assert main([*words, "oracle.corrections=mp2020"]) == 0
+    assert "corrections: mp2020" in capsys.readouterr().out
+    (record,) = map(made.records.read, made.records.record_paths(tmp_path))
+    assert record.costs[0].notes == {"corrections: mp2020": 1}
+    assert main(words) == 2 and "oracle.corrections from mp2020" in capsys.readouterr().err

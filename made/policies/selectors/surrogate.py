@@ -90,7 +90,7 @@ class SurrogateSelector(UsesSurrogate):
         if state.surrogate_budget_left is not None:
             new = [new[index] for index in state.rng.permutation(len(new))]
             share = POOL_SHARE if knowledge.waiting.intersection(new) else 1 / state.budget_left
-        surrogate = oracles.load(self.oracle, **({} if self.relax else {"max_steps": 0}))
+        surrogate = oracles.load_surrogate(self.oracle, state.corrections, **({} if self.relax else {"max_steps": 0}))
         energies = _energies(surrogate, new, knowledge.hull, share)
         knowledge.energies |= zip(new, energies, strict=False)
         if state.step == 1:
@@ -106,7 +106,7 @@ class SurrogateSelector(UsesSurrogate):
             hull = surrogate_hull(state.elements, state.known, surrogate)
             return None if hull is None else _Knowledge(hull)
 
-        surrogate = oracles.load(self.oracle)
+        surrogate = oracles.load_surrogate(self.oracle, state.corrections)
         if knowledge := self.remembered(state, start):
             results = [query.relaxed for query in state.queries[knowledge.queries_seen :] if query.relaxed]
             for crystal, energy in zip(results, _energies(surrogate, results, knowledge.hull), strict=False):
