@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from made.crystals import Crystal, FormulaSpace, InvalidStructure, System, every_formula, formula_space
+from made.crystals import Crystal, FormulaSpace, InvalidStructure, System, every_formula
 from made.envs import Episode, features
 from made.errors import MadeError
 from made.policies.on_pool import selector_on_pool
-from made.policies.pipeline import NoCandidate, Pipeline, narrow_space, scores_of
+from made.policies.pipeline import NoCandidate, Pipeline, narrow_space, no_allowed_formula, scores_of
 from made.rl.base import MaskedEnv
 
 
@@ -23,8 +23,8 @@ class CompositionEnv(MaskedEnv):
         selector: What chooses among a formula's candidates.
         candidates_per_formula: How many the generator is asked for.
         **arguments: `system` (one or a list), `pool`, `oracle`, `known`, `shaping`, `budget`, `tolerance` (eV/atom),
-            `protocol`, `max_atoms` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The Reinforcement
-            learning page has them, and the observations.
+            `protocol`, `max_atoms`, `constraints` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The
+            Reinforcement learning page has them, and the observations.
 
     Examples:
         >>> env = gymnasium.make("made/Composition-v0", pool="quickstart", budget=1)
@@ -75,7 +75,9 @@ class CompositionEnv(MaskedEnv):
             for action, crystal in zip(actions.tolist(), candidates, strict=True):
                 by_action[action].append(crystal)
         else:
-            able = narrow_space(self._pipeline.generator, episode.state, formula_space(system, self.rules.max_atoms))
+            able = narrow_space(self._pipeline.generator, episode.state, episode.state.formulas)
+            if not able and self.rules.constraints:
+                raise no_allowed_formula(episode.state)
             actions = space.find(able.counts)
         rows = features.formula_rows(system, self._float_counts, episode.known.hull.fractions)
         rows[:, features.ALLOWED] = np.isin(np.arange(len(rows)), actions)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from made import oracles
-from made.crystals import Crystal, System, formula_space
+from made.crystals import Crystal, System
 from made.envs import Episode, features
 from made.errors import MadeError
 from made.policies import registry
-from made.policies.pipeline import as_crystals, narrow_space
+from made.policies.pipeline import as_crystals, narrow_space, no_allowed_formula
 from made.rl.base import MaskedEnv
 
 MAX_CANDIDATES = 4096
@@ -25,8 +25,8 @@ class SelectionEnv(MaskedEnv):
         generator: What makes them when there is no pool; `template` by default.
         surrogate: The oracle whose estimates the agent sees; one SevenNet-0 force call by default.
         **arguments: `system` (one or a list), `pool`, `oracle`, `known`, `shaping`, `budget`, `tolerance` (eV/atom),
-            `protocol`, `max_atoms` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The Reinforcement
-            learning page has them, and the observations.
+            `protocol`, `max_atoms`, `constraints` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The
+            Reinforcement learning page has them, and the observations.
 
     Examples:
         >>> env = gymnasium.make("made/Selection-v0", pool="quickstart", budget=1)
@@ -44,7 +44,8 @@ class SelectionEnv(MaskedEnv):
             raise MadeError("A pool brings its own candidates. Remove `generator`, or `pool`.")
         if self.pool and surrogate:
             self.pool.surrogate.require_same(surrogate, "the environment")
-        self.surrogate = self.pool.surrogate if self.pool else oracles.load(surrogate or features.DEFAULT_SURROGATE)
+        named = self.pool.surrogate if self.pool else surrogate or features.DEFAULT_SURROGATE
+        self.surrogate = oracles.load_surrogate(named, self._oracle.settings.corrections)
         self._generator = registry.build("generator", generator or "template")
         if not self.pool:
             self._require_systems(self._generator)
@@ -93,6 +94,8 @@ class SelectionEnv(MaskedEnv):
 
     def _generated(self, episode: Episode) -> list[Crystal]:
         state = episode.state
-        space = narrow_space(self._generator, state, formula_space(state.elements, state.max_atoms))
+        space = narrow_space(self._generator, state, state.formulas)
+        if not space and state.constraints:
+            raise no_allowed_formula(state)
         formulas = [space[index] for index in state.rng.choice(len(space), self._places)] if space else []
         return as_crystals(self._generator.generate(state, formulas, 1), state)[: self._places]

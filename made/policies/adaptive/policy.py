@@ -8,8 +8,9 @@ from made.crystals import System, check_formula_count
 from made.errors import MadeError
 from made.policies import State, registry
 from made.policies.adaptive.search import Search
-from made.policies.adaptive.sources import Generation, Rearrangement, Redecoration
+from made.policies.adaptive.sources import Doping, Generation, Rearrangement, Redecoration
 from made.policies.component import Filters, Generators
+from made.policies.pipeline import no_allowed_formula
 from made.policies.selectors.surrogate import UsesSurrogate
 
 SPARE_SEARCHES = 20  # for when no candidate passes the filters
@@ -41,9 +42,12 @@ class ActiveSearch(UsesSurrogate):
 
     def _begin(self, state: State) -> Search:
         self.require(state.elements)
+        if state.constraints and not state.formulas:
+            raise no_allowed_formula(state)
         sources = [Redecoration("redecorated", scatter=0.02), Rearrangement("rearranged", scatter=0.04)]
+        sources += [Doping("doped", scatter=0.04)] if state.constraints else []
         sources += [Generation(*named) for named in registry.by_name("generator", self.generators).items()]
-        search = Search(state, oracles.load(self.oracle), sources, self.framework_bonus)
+        search = Search(state, oracles.load_surrogate(self.oracle, state.corrections), sources, self.framework_bonus)
         for searches_left in range(self.first_searches, 0, -1):
             if relaxations := self._affordable(state, searches_left):
                 search.explore(state, relaxations)

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from made.crystals import formula_space, formula_text
+from made.crystals import formula_text
 from made.policies import Crystal, State
 from made.policies.adaptive import mutations
 from made.policies.adaptive.parents import Parent, Parents
 from made.policies.adaptive.regression import Features, Regression
 from made.policies.pipeline import as_crystals, narrow_space
+from made.policies.substitution import nearest_allowed
 
 IDEAS_PER_TRIAL = 12
 MAX_EXCESS = 0.2  # eV/atom above the tolerance; anything higher teaches no more than this does
 SWAP_FREEDOM = 20  # in scatters: what changing every atom of a crystal may cost
 MEMORY = 0.95  # of a source's gains and costs, from one search to the next
 USUAL_COST = 1000.0  # of gaining a discovery, in atoms times steps: a clock would not repeat
+USUAL_CHANGE = 0.2  # the share of a crystal's sites; a child keeps less of its parent's stability the more change
 ARITY_ODDS = {2: 1.0, 3: 1.0, 4: 0.15}  # few real crystals have more elements, and the generators know fewer
 
 
@@ -62,12 +64,13 @@ class Source:
         self._repeats[trial.crystal.formula] += 1
 
     def _best_first(self, trials: list[Trial], weights: Any, state: State) -> list[Trial]:
+        """Without those that are outside the constraints."""
         if not trials:
             return []
         formulas = [trial.crystal.formula for trial in trials]
         bases = np.array([trial.base for trial in trials])
         order = self._likeliest(formulas, [trial.features for trial in trials], bases, weights, state)
-        return [trials[index] for index in order]
+        return [trials[index] for index in order if not state.constraints.violation(trials[index].crystal)]
 
     def _likeliest(self, formulas: list[str], features: list[Features], bases: Any, weights: Any, state: State) -> Any:
         """Ideas in order of their weight times their chance of being stable and new, with a little luck."""
@@ -102,6 +105,22 @@ class Rearrangement(Source):
         return self._best_first(trials, 1, state)
 
 
+class Doping(Source):
+    """Under constraints, which few redecorations keep: a parent's supercell with the nearest allowed formula."""
+
+    def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
+        trials = []
+        weights = []
+        for parent in parents.draw(IDEAS_PER_TRIAL * count):
+            host = mutations.supercell(parent.crystal, state.max_atoms, state.rng)
+            child = nearest_allowed(host, state.formulas, state.constraints.oxidation_states, state.rng)
+            counts = child.counts(state.elements)
+            changed = 1 - np.minimum(counts, host.counts(state.elements)).sum() / max(len(host), len(child))
+            trials.append(Trial(child, _composition(counts), parent.distance))
+            weights.append(np.exp(-changed / USUAL_CHANGE))
+        return self._best_first(trials, np.array(weights), state)
+
+
 class Generation(Source):
     """Asks any generator for the formulas that it has done best near."""
 
@@ -110,7 +129,7 @@ class Generation(Source):
         self._generator = generator
 
     def trials(self, state: State, parents: Parents, count: int) -> list[Trial]:
-        if not (space := narrow_space(self._generator, state, formula_space(state.elements, state.max_atoms))):
+        if not (space := narrow_space(self._generator, state, state.formulas)):
             return []
         rows = np.unique(state.rng.choice(len(space), IDEAS_PER_TRIAL * count, p=_formula_odds(space.counts)))
         texts = [formula_text(space[row]) for row in rows]

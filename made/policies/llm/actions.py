@@ -13,7 +13,7 @@ from ase.data import atomic_numbers
 from pydantic import BeforeValidator, Field
 
 from made._utils import Settings
-from made.crystals import Crystal, FormulaSpace, cell_from_parameters, formula_space, formula_text, parse_formula
+from made.crystals import Crystal, FormulaSpace, cell_from_parameters, formula_text, parse_formula
 from made.envs import State
 from made.errors import MadeError, unknown_name
 from made.policies.llm import context
@@ -47,7 +47,7 @@ class Turn:
     selected: Crystal | None = None
 
     def space(self, generator: Any) -> FormulaSpace:
-        return narrow_space(generator, self.state, formula_space(self.state.elements, self.state.max_atoms))
+        return narrow_space(generator, self.state, self.state.formulas)
 
     def admit(self, crystals: Sequence[Crystal], source: str) -> str:
         held = {entry.crystal for entry in self.buffer.entries.values()}

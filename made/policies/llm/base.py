@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 from made._utils import existing_path, optional
 from made.crystals import Formula, FormulaSpace, formula_text, parse_formula, smact_valid
 from made.envs import State
+from made.envs.constraints import replaces_smact
 from made.errors import MadeError
 from made.llm import DECIDING_KEYS, FALLBACK_NOTE, LlmSettings, Question, ask, require_access
 from made.llm.asking import T
@@ -65,6 +66,8 @@ def check_in_system(formula: Formula, state: State) -> None:
         raise MadeError(f"{formula_text(formula)} holds {', '.join(foreign)}. Use only {', '.join(state.elements)}.")
     if (atoms := sum(formula.values())) > state.max_atoms:
         raise MadeError(f"{formula_text(formula)} has {atoms} atoms, and the limit is {state.max_atoms}.")
+    if reason := state.constraints.violation(formula):
+        raise MadeError(f"{reason}.")
 
 
 def fallback_formula(state: State, space: FormulaSpace) -> Formula:
@@ -81,6 +84,6 @@ def _allowed(formula: Formula, state: State, space: FormulaSpace) -> Formula:
         return space[position]
     if len(formula) < 2:
         raise MadeError(f"{text} is one element, and a compound needs two.")
-    if not smact_valid(state.elements, counts)[0]:
+    if not replaces_smact(state.constraints) and not smact_valid(state.elements, counts)[0]:
         raise MadeError(f"No oxidation states make {text} neutral.")
     raise MadeError(f"The generator cannot make {text}. Choose other counts.")

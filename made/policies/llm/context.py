@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from ase.geometry import cell_to_cellpar
 
-from made.crystals import Crystal, symmetry
+from made.crystals import Crystal, formula_text, symmetry
 from made.envs import Query, State
+from made.envs.constraints import in_words
 from made.hull import is_stable
 
 MAX_SITES = 20
@@ -19,7 +20,8 @@ def rules(state: State) -> str:
     return (
         f"Elements: {', '.join(state.elements)}. A cell holds at most {state.max_atoms} atoms. A discovery is a new "
         f"structure at most {state.tolerance:g} eV/atom above the convex hull. Queries spent: {len(state.queries)}, "
-        f"left: {state.budget_left}. Discoveries so far: {state.discoveries}.{_targets(state)}{_pending(state)}"
+        f"left: {state.budget_left}. Discoveries so far: {state.discoveries}."
+        f"{_constraints(state)}{_targets(state)}{_pending(state)}"
     )
 
 
@@ -91,6 +93,18 @@ def listed(words: Sequence[str]) -> str:
 
 def lines(texts: Iterable[str]) -> str:
     return "\n".join(texts) or "none"
+
+
+def _constraints(state: State) -> str:
+    if not state.constraints:
+        return ""
+    space = state.formulas
+    smallest = np.argsort(space.counts.sum(axis=1), kind="stable")[:MAX_FORMULAS]
+    return (
+        f" A query is wasted unless: {in_words(state.constraints, state.elements)}. {len(space)} cell formula(s) meet "
+        f"that, the smallest first: {listed([formula_text(space[row]) for row in smallest])}"
+        f"{', ...' if len(space) > MAX_FORMULAS else '.'}"
+    )
 
 
 def _targets(state: State) -> str:
