@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from made import csp, envs, oracles, policies
     from made.envs.pools import load_pool
     from made.io.reading import read_structures
+    from made.report.leaderboard import write_leaderboard
     from made.report.results import load_results
+    from made.runner.verification import verify
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +28,8 @@ __all__ = [
     "oracles",
     "policies",
     "read_structures",
+    "verify",
+    "write_leaderboard",
 ]
 
 # Gymnasium's passive checker breaks for good if the first reset raises, as at an outage. Our tests run the full one.
@@ -37,6 +41,8 @@ _FUNCTIONS = {
     "load_pool": "made.envs.pools",
     "load_results": "made.report.results",
     "read_structures": "made.io.reading",
+    "verify": "made.runner.verification",
+    "write_leaderboard": "made.report.leaderboard",
 }
 # Modules of earlier releases that held public names, and where those names are now.
 _MOVED = {

@@ -15,12 +15,13 @@ EXIT_INTERRUPTED = 130
 RUN_EXAMPLES = """\
 examples:
   made run demo
+  made run frontier-v1 'policies=[./mine.py:MyPolicy]'
   made run sweep.yaml episodes=10
   made run 'systems=[Al-Cu-Ni]' 'policies=[random,./mine.py:MyPolicy]' budget=20 out=results/try
 
 keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, batch, objectives,
-      constraints, episodes, seed, workers, launcher, pool, grid, out; and nested ones, such as oracle.fmax,
-      objectives.density.max, llm.model or policies.NAME.KEY"""
+      constraints, track, reference, withhold, surrogate, surrogate_budget, episodes, seed, workers, launcher,
+      pool, grid, out; and nested ones, such as oracle.fmax, objectives.density.max, llm.model or policies.NAME.KEY"""
 TRAIN_EXAMPLES = """\
 examples:
   made train maskgxt data=my-structures/ minutes=30 out=results/mine
@@ -113,6 +114,12 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     report.add_argument("--library", metavar="PATH", help="the templates that a new structure type is absent from")
     formats = "also write any of parquet, md, tex, svg, pdf, cif, extxyz, with commas between; or all"
     report.add_argument("--export", metavar="FORMATS", default="", help=formats)
+
+    verify = command("verify", "Check that a run's records are what they claim. It exits with 0 only if so.")
+    verify.add_argument("words", nargs="+", metavar="DIR", help="the `out` folders of runs; then oracle= or weights=")
+
+    board = command("leaderboard", "Write the tracks' leaderboard, with any of your runs that pass `made verify`.")
+    board.add_argument("words", nargs="*", metavar="DIR", help="the `out` folders of runs; then out= or weights=")
 
     bring = command("import", "Turn result folders of the MADE authors' code into records.")
     bring.add_argument("folder", metavar="DIR", help="one of their runs, on one system or several")

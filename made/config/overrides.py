@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 from made.config import catalog
 from made.errors import MadeError
 
-_LIST_KEYS = {"systems", "policies", "known", "generators", "filters", "selectors", "require"}
+_LIST_KEYS = {"systems", "policies", "known", "reference", "generators", "filters", "selectors", "require"}
 _TEXT_KEYS = {"out", "path", "data", "replay"}  # `out=007` is a folder, not the number 7
 
 

@@ -25,7 +25,7 @@ class Track(NamedTuple):
 
     def departures(self, settings: Mapping[str, Any], episodes: Iterable[tuple[str, int]]) -> list[str]:
         """Why one policy's episodes are not on the track; empty if they are."""
-        own = {key: settings.get(key) for key in self.settings}
+        own: dict[str, Any] = {key: settings.get(key) for key in self.settings}
         own["oracle"] = {key: value for key, value in settings["oracle"].items() if key in self.settings["oracle"]}
         own["oracle"] |= {"corrections": settings["oracle"].get("corrections")}
         found = list(differences(self.settings, own))[:DIFFERENCES_SHOWN]

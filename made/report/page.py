@@ -39,6 +39,10 @@ def page(results: ResultTables, tables: Mapping[str, ReportTable], svgs: Mapping
     )
 
 
+def plain_page(title: str, introduction: str, tables: Mapping[str, ReportTable]) -> str:
+    return _TEMPLATES.get_template("plain.html").render(title=title, introduction=introduction, tables=tables)
+
+
 def _data(results: ResultTables) -> dict[str, Any]:
     ranks = {policy: rank for rank, policy in enumerate(results.summary["policy"])}
     episodes = sorted(results.scored, key=lambda each: (ranks.get(each.key["policy"], len(ranks)), *each.key.values()))

@@ -17,23 +17,20 @@ import made
 from made import oracles, records
 from made._utils import locked_folder, notice, notice_once, optional, progress, require_writable, without_secrets
 from made._utils.workers import WorkerPool
-from made.crystals import Crystal, System, parse_system, symmetry, system_name
+from made.crystals import system_name
 from made.crystals.matching import identity
 from made.envs import require_feasible
 from made.envs.pools import load_pool
 from made.errors import MadeError
-from made.known import KnownSet, Reference, sources
-from made.known.binding import warn_of_unbound_elements
-from made.known.listed import list_of
-from made.known.selection import Selection, select
-from made.metrics import tracks
+from made.known import sources
+from made.known.selection import Selection
 from made.known.suitability import warn_of_weak_sources
+from made.metrics import tracks
 from made.oracles import Meter, metered, missing_requirements
 from made.policies.component import Component, parts
-from made.policies.generators.files import FileGenerator
 from made.policies.llm.base import LlmComponent
 from made.policies.training_data import training_record
-from made.runner import plan
+from made.runner import known_sets, plan
 from made.runner.jobs import Job, ModelSpecs
 from made.runner.launchers.ray_files import RayFiles
 from made.runner.launchers.settings import Launcher, default_workers
@@ -91,13 +88,12 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
                 for component in each:
                     component.require(system)
 
-    found = {system_name(system): _find_known(sweep, system) for system in sweep.systems}
+    found = {system_name(system): known_sets.find(sweep, system) for system in sweep.systems}
     described = {label: _models(sweep, label).describe(policy) for label, policy in built.items()}
     contents = {name: each.content for name, each in found.items()}
     everything = [part for policy in built.values() for part in parts(policy)]
-    hidden = {name: [listing.crystal for listing in each.reference or ()] for name, each in found.items()}
-    _require_hidden(everything, hidden)
-    formulas = {name: [crystal.reduced_formula for crystal in crystals] for name, crystals in hidden.items()}
+    known_sets.require_hidden(everything, found)
+    formulas = {name: [one.crystal.reduced_formula for one in each.reference or ()] for name, each in found.items()}
     training = {(label, name): training_record(built[label], formulas[name]) for label in built for name in found}
     shared = _shared_settings(sweep, oracle)
     if sweep.track and (departures := _departures(sweep, shared)):
@@ -160,7 +156,8 @@ def _workers(variants: Sequence[CheckedSweep]) -> Iterator[tuple[WorkerPool, Ray
 def _jobs(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, done: dict[Path, int]) -> list[Job]:
     provenance = _provenance(variant.sweep)
     jobs = []
-    known_set = cache(partial(_known_set, variant, workers, files))
+    relax = partial(relax_all, variant.oracle, workers=workers, files=files)
+    known_set = cache(lambda name: known_sets.relaxed(variant.sweep, variant.oracle, name, variant.found[name], relax))
     for label, system, episode in plan.episodes_of(variant.sweep):
         if done.get(path := records.record_path(variant.sweep.out, label, system, episode), 0) < variant.sweep.budget:
             settings = variant.shared | {"known_content": variant.contents[system], "policy": variant.policies[label]}
@@ -186,25 +183,6 @@ def _models(sweep: Sweep, label: str = "") -> ModelSpecs:
     return ModelSpecs(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives, library)
 
 
-def _find_known(sweep: Sweep, system: System) -> Selection:
-    if not sweep.pool:
-        return select(system, sweep.known, sweep.reference, sweep.withhold, sweep.max_atoms, list_of(sweep.track))
-    pool = load_pool(sweep.pool)
-    pool.require(system, sweep)
-    return Selection(pool.system_data(system).known, None, [{"source": pool.path.name}])
-
-
-def _require_hidden(components: Sequence[Any], references: dict[str, list[Crystal]]) -> None:
-    for generator, (name, crystals) in itertools.product(components, references.items()):
-        if isinstance(generator, FileGenerator) and crystals:
-            offered = [symmetry.primitive(each) for each in generator.candidates(parse_system(name))]
-            if copies := {symmetry.primitive(each) for each in crystals}.intersection(offered):
-                raise MadeError(
-                    f"{generator.path} holds {len(copies)} of the reference's own {name} structures, which a policy "
-                    "may not see. Take them out, or run without `reference` and `withhold`."
-                )
-
-
 def _departures(sweep: Sweep, shared: dict[str, Any]) -> list[str]:
     episodes = itertools.product(map(system_name, sweep.systems), range(sweep.episodes))
     return tracks.load(str(sweep.track)).departures(shared, episodes)
@@ -212,19 +190,14 @@ def _departures(sweep: Sweep, shared: dict[str, Any]) -> list[str]:
 
 def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
     """What every episode in one folder must agree on."""
-
-    def kinds(names: Sequence[str]) -> list[str]:
-        return [name if name in sources.NAMED_SOURCES else "files" for name in names]
-
     others: dict[str, Any] = {
         "seed": sweep.seed,
         "oracle": oracle.identity,
-        "known": [id_list] if (id_list := list_of(sweep.track)) else kinds(sweep.known),
+        **known_sets.described(sweep),
         "matcher": identity.TOLERANCES,
         "objectives": _models(sweep).describe_objectives(),
     }
-    others |= sweep.model_dump(include={"surrogate", "surrogate_budget", "withhold"}, exclude_none=True)
-    others |= {"reference": kinds(sweep.reference)} if sweep.reference else {}
+    others |= sweep.model_dump(include={"surrogate", "surrogate_budget"}, exclude_none=True)
     if sweep.pool:
         others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"
     return records.as_stored(sweep.rules.model_dump() | others)
@@ -243,25 +216,6 @@ def _as_policy(sweep: Sweep, label: str) -> Iterator[None]:
             yield
     except MadeError as error:
         raise MadeError(str(error) if label in str(error) else f"In the policy {label}: {error}") from error
-
-
-def _known_set(
-    variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, name: str
-) -> tuple[KnownSet, Reference | None]:
-    relax = partial(
-        relax_all, variant.oracle, workers=workers, description=f"Relaxing the known {name} phases", files=files
-    )
-    known = variant.sweep.rules.known_set(tuple(name.split("-")), variant.found[name].known, relax)
-    warn_of_unbound_elements(variant.oracle, known)
-    if known.failed:
-        first = known.failed[0]
-        notice(
-            f"{name}: {len(known.failed)} known structure(s) failed to relax and stay off the hull, "
-            f"such as {first.label} ({first.reason}). The records list them."
-        )
-    if (hidden := variant.found[name].reference) is None:
-        return known, None
-    return known, Reference.of(known, hidden, partial(relax, description=f"Relaxing the {name} reference"))
 
 
 def _provenance(sweep: Sweep) -> dict[str, Any]:

@@ -1,0 +1,71 @@
+"""A sweep's known sets and references: finding their structures, and relaxing them."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from made._utils import notice
+from made.crystals import System, parse_system, symmetry
+from made.envs.pools import load_pool
+from made.errors import MadeError
+from made.known import KnownSet, Reference, sources
+from made.known.binding import warn_of_unbound_elements
+from made.known.listed import list_of
+from made.known.selection import Selection, select
+from made.oracles import Oracle
+from made.policies.generators.files import FileGenerator
+from made.runner.settings import Sweep
+
+
+def find(sweep: Sweep, system: System) -> Selection:
+    if sweep.pool:
+        pool = load_pool(sweep.pool)
+        pool.require(system, sweep)
+        return Selection(pool.system_data(system).known, None, [{"source": pool.path.name}])
+    found = select(system, sweep.known, sweep.reference, sweep.withhold, sweep.max_atoms, list_of(sweep.track))
+    if found.reference is None:
+        return found
+    return found._replace(reference=[each for each in found.reference if not sweep.constraints.violation(each.crystal)])
+
+
+def described(sweep: Sweep) -> dict[str, Any]:
+    """For a record's settings, which hold no path."""
+
+    def kinds(names: Sequence[str]) -> list[str]:
+        return [name if name in sources.NAMED_SOURCES else "files" for name in names]
+
+    settings: dict[str, Any] = {"known": [name] if (name := list_of(sweep.track)) else kinds(sweep.known)}
+    settings |= {"reference": kinds(sweep.reference)} if sweep.reference else {}
+    return settings | sweep.model_dump(include={"withhold"}, exclude_none=True)
+
+
+def require_hidden(components: Sequence[Any], found: Mapping[str, Selection]) -> None:
+    """Refuse candidates that were read from the reference's own files."""
+    generators = [each for each in components if isinstance(each, FileGenerator)]
+    for generator, (name, selection) in itertools.product(generators, found.items()):
+        hidden = {symmetry.primitive(each.crystal) for each in selection.reference or ()}
+        offered = generator.candidates(parse_system(name)) if hidden else ()
+        if copies := hidden.intersection(map(symmetry.primitive, offered)):
+            raise MadeError(
+                f"{generator.path} holds {len(copies)} of the reference's own {name} structures, which a policy may "
+                "not see. Take them out, or run without `reference` and `withhold`."
+            )
+
+
+def relaxed(
+    sweep: Sweep, oracle: Oracle, name: str, found: Selection, relax: Callable[..., Any]
+) -> tuple[KnownSet, Reference | None]:
+    """`relax` takes crystals and a description."""
+    relax_known = partial(relax, description=f"Relaxing the known {name} phases")
+    known = sweep.rules.known_set(parse_system(name), found.known, relax_known)
+    warn_of_unbound_elements(oracle, known)
+    if known.failed:
+        first = known.failed[0]
+        notice(
+            f"{name}: {len(known.failed)} known structure(s) failed to relax and stay off the hull, "
+            f"such as {first.label} ({first.reason}). The records list them."
+        )
+    if found.reference is None:
+        return known, None
+    return known, Reference.of(known, found.reference, partial(relax, description=f"Relaxing the {name} reference"))
