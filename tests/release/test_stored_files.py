@@ -3,8 +3,9 @@
 import json
 import shutil
 
+import helpers
 import pytest
-from helpers import ROOT, outcomes
+from helpers import ROOT
 
 import made
 from made.cli import main
@@ -12,6 +13,11 @@ from made.cli import main
 pytestmark = pytest.mark.slow
 
 RUN = ["run", "sweep.yaml", "pool=small.pool"]
+
+
+def outcomes(folder):
+    """That release did not count force calls."""
+    return helpers.outcomes(folder).drop(columns="surrogate_force_calls")
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,177 @@
+"""Tracks, `made verify` and the leaderboard, on a track of one system and three queries."""
+
+import csv
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from helpers import POOLED, ROOT
+
+import made
+from made.cli import main
+from made.config import catalog
+from made.crystals import parse_system
+from made.known import listed
+from made.known.selection import select
+from made.metrics import leaderboard, tracks
+from made.runner.settings import compose
+
+pytestmark = pytest.mark.slow
+
+SMALL = """# A track for tests.
+{systems: [Mg-Sn-Sr], oracle: sevennet-0, known: frontier-v1, withhold: 3, budget: 3, episodes: 2, seed: 0,
+ max_atoms: 20, surrogate: sevennet-0, surrogate_budget: 400}
+"""
+POLICY = "policies=[{type:template-surrogate,generator:{size:24}}]"
+RECORD = "run/episodes/template-surrogate/Mg-Sn-Sr/001.jsonl"
+TRACKS = ["frontier-v1", "rediscovery-v1"]
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("track")
+    (folder / "tracks").mkdir()
+    (folder / "tracks/small-v1.yaml").write_text(SMALL)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(catalog._FOLDERS, "track", str(folder / "tracks"))
+        assert main(["run", "small-v1", POLICY, "launcher=debug", f"out={folder}/run"]) == 0
+    return folder
+
+
+@pytest.fixture
+def small(played, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(played, tmp_path / "copy"))
+    monkeypatch.setitem(catalog._FOLDERS, "track", str(tmp_path / "copy/tracks"))
+    return tmp_path / "copy"
+
+
+def edit(path, number, change):
+    lines = [json.loads(line) for line in path.read_text().splitlines()]
+    change(lines[number])
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def lower(holder):
+    holder["energy_per_atom"] -= 0.01
+
+
+def without_last_reference_crystal(line):
+    line["reference"]["entries"].pop()
+    line["reference"]["targets"] = [i for i in line["reference"]["targets"] if i < len(line["reference"]["entries"])]
+
+
+def test_an_honest_run_is_verified_and_joins_the_leaderboard(small, capsys):
+    assert main(["verify", "run"]) == 0
+    assert main(["leaderboard", "run", "out=tracks/results"]) == 0
+    assert "template-surrogate" in (small / "tracks/results/index.html").read_text()
+    assert main(["run", "small-v1", "policies=[template]", "launcher=debug", "out=mine"]) == 0
+    assert "among its shipped results" in capsys.readouterr().out
+    board = made.load_results("mine").leaderboard.set_index("policy")
+    assert board["is_own"].to_dict() == {"template": True, "template-surrogate": False}
+    shipped = made.load_results("run").summary["gap_closed"][0]
+    assert board.loc["template-surrogate", "gap_closed"] == pytest.approx(shipped, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "change", "message"),
+    [
+        (3, lambda line: lower(line["query"]["evaluation"]), "episode 1: query 2"),
+        (2, lambda line: line["query"].update(novel=not line["query"]["novel"]), "not judged as recorded, in novel"),
+        (2, lambda line: line["cost"].update(surrogate_force_calls=401), "overspent its surrogate budget"),
+        (1, lambda line: lower(line["entries"][0]), "the entry"),
+        (1, lambda line: lower(line["reference"]["entries"][0]), "the entry"),
+        (1, without_last_reference_crystal, "its reference is not that of small-v1"),
+        (1, lambda line: line["reference"]["targets"].pop(), "its targets are not"),
+        (0, lambda line: line["settings"].update(surrogate_budget=9000), "other settings than the rest"),
+        (0, lambda line: line["settings"].update(budget=2), "overspent its budget"),
+    ],
+)
+def test_verify_names_an_edit(small, line, change, message, capsys):
+    edit(small / RECORD, line, change)
+    assert main(["verify", "run"]) == 1
+    assert message in capsys.readouterr().out
+
+
+def test_verify_names_a_missing_episode_and_the_leaderboard_refuses_it(small, capsys):
+    (small / RECORD).unlink()
+    assert "episode 1 of Mg-Sn-Sr is missing" in made.verify("run")[0]
+    assert main(["leaderboard", "run"]) == 2 and "not verified" in capsys.readouterr().err
+    assert made.load_results("run").leaderboard.empty
+
+
+def test_verify_runs_no_code_that_a_record_names(small, capsys):
+    (small / "theirs.py").write_text("open('ran', 'w')")
+    oracle = {"model": None, "calculator": "./theirs.py:Calculator"}
+    edit(
+        small / RECORD,
+        0,
+        lambda line: (line["settings"]["oracle"].update(oracle), line["provenance"]["config"]["oracle"].update(oracle)),
+    )
+    assert main(["verify", "run"]) == 2 and "If you trust it" in capsys.readouterr().err
+    assert not (small / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "word", ["budget=2", "seed=1", "episodes=1", "withhold=2", "surrogate_budget=500", "oracle.fmax=0.1", "batch=2"]
+)
+def test_a_changed_frozen_key_is_off_the_track(small, word, capsys):
+    assert main(["run", "small-v1", "policies=[template]", word, "--dry-run", "out=other"]) == 0
+    assert "not on the track small-v1" in capsys.readouterr().err
+
+
+def test_a_run_off_the_track_says_so_in_its_results_and_is_not_ranked(small):
+    assert main(["run", "small-v1", "policies=[template]", "budget=2", "launcher=debug", "out=other"]) == 0
+    results = made.load_results("other")
+    assert results.warnings == ["template: not on the track small-v1: budget from 3 to 2."]
+    assert results.leaderboard.empty
+
+
+def test_runs_of_a_pool_and_of_earlier_releases_are_verified(tmp_path):
+    assert main(["run", *POOLED, f"out={tmp_path}"]) == 0
+    assert made.verify(tmp_path, ROOT / "tests/fixtures/fea2598/run") == []
+
+
+@pytest.mark.parametrize("name", TRACKS)
+def test_the_shipped_tracks_are_as_published(name):
+    test, dev = compose(name), compose(f"{name}-dev")
+    assert (len(test.systems), len(dev.systems)) == (12, 6) and not set(test.systems) & set(dev.systems)
+    assert (test.budget, test.episodes, test.surrogate, test.surrogate_budget) == (50, 2, "sevennet-0", 20_000)
+    assert tracks.load(name).settings == tracks.load(f"{name}-dev").settings
+    frozen = json.loads((ROOT / "tests/fixtures/tracks.json").read_text())
+    assert tracks.load(name).settings == frozen[name]  # a change that moves scores makes a new version
+
+
+def test_the_frontier_crystals_are_frozen():
+    frozen = json.loads((ROOT / "tests/fixtures/tracks.json").read_text())["frontier-v1 crystals"]
+    systems = compose("frontier-v1").systems + compose("frontier-v1-dev").systems
+    assert {"-".join(system): select(system, "frontier-v1", (), 3).content for system in systems} == frozen
+
+
+def test_a_quarter_of_the_rediscovery_targets_have_no_template():
+    with catalog.shipped_file("track", "rediscovery-v1.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if parse_system(row["system"]) in compose("rediscovery-v1").systems]
+    marks = [row["has_template"] for row in rows if row["has_template"]]
+    assert marks.count("no") >= len(marks) / 4 > 0
+
+
+def test_rediscovery_names_the_entries_that_a_source_lacks():
+    first = listed.read_list("rediscovery-v1", ("Ag", "O", "V"))[0]
+    with pytest.raises(made.MadeError, match=rf"known=elements lacks {first.material_id} \({first.formula}\)"):
+        select(("Ag", "O", "V"), "elements", (), 3, id_list="rediscovery-v1")
+
+
+@pytest.mark.parametrize("name", TRACKS)
+def test_the_shipped_results_are_whole_and_leave_room(name):
+    episodes = leaderboard.shipped(name)
+    for _, own in episodes.groupby("policy"):
+        assert set(zip(own["system"], own["episode"], strict=True)) == tracks.load(name).episodes
+    means = episodes.groupby("policy")["gap_closed"].mean()
+    assert means[["probe-doping", "probe-distortion"]].max() < means.max() / 4
+    assert means[["adaptive", "template-surrogate"]].max() <= 0.75
+
+
+def test_the_manuals_leaderboard_is_that_of_the_shipped_results(tmp_path):
+    made.write_leaderboard(out=tmp_path)
+    assert (tmp_path / "leaderboard.md").read_text() == (ROOT / "docs/leaderboard.md").read_text()
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "frontier-v1.csv"), leaderboard.shipped("frontier-v1"))
