@@ -2,8 +2,8 @@
 
 python benchmarks/tracks/frontier.py FOLDER NEQUIX_WEIGHTS SYSTEM...
 
-It keeps the lowest crystal of each formula, if that is near the hull, relaxed with the track's own settings. Nequix-OAM,
-which has other training data, must find it near its own hull of those crystals too, so that the reference rests on no
+It keeps the lowest crystal of each formula, if that is near the hull, relaxed with the track's own settings.
+Nequix-OAM, which has other training data, must give a similar formation energy, so that the reference rests on no
 false minimum of SevenNet's.
 """
 

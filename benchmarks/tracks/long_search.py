@@ -1,6 +1,6 @@
-"""The search behind frontier-v1's reference: 20 times an episode's queries and 10 times its surrogate budget.
+"""The search behind frontier-v1's reference: 20 times an episode's queries and 4 times its surrogate budget.
 
-python benchmarks/tracks/long_search.py FOLDER SYSTEM... [--device cuda] [--force-calls 200000]
+python benchmarks/tracks/long_search.py FOLDER SYSTEM... [--device cuda] [--force-calls 80000]
 
 It needs the pyxtal extra. FOLDER keeps each system's progress, and the same command goes on from there. Candidates come
 from every generator that ships with its weights, and from changes to the best crystals so far. SevenNet-0 takes 30
@@ -33,7 +33,7 @@ from made.policies import registry
 from made.policies.adaptive import mutations
 from made.policies.pipeline import narrow_space
 
-FORCE_CALLS = 200_000  # of the surrogate
+FORCE_CALLS = 80_000  # of the surrogate
 QUERIES = 1_000
 STAGES = 5  # after each, a fifth of the queries are spent
 MAX_ATOMS = 20

@@ -4,5 +4,6 @@ policies:
   - random
   - {type: template, generator: {size: 256}}
   - {type: template-surrogate, generator: {size: 256}}
+reference: frontier-v1
 budget: 20
 episodes: 2

@@ -18,10 +18,6 @@ class KnownLibrary(Sequence[Any]):
     """The crystals of the `known` sources that hold an element from outside the system. Nothing is read until asked.
 
     Each item has a `label` and a `crystal`. It is empty for the built-in prototypes and for the live Materials Project.
-
-    Examples:
-        >>> len(env.unwrapped.state.library)
-        0
     """
 
     _sources: tuple[str, ...] = ()

@@ -106,6 +106,8 @@ def compose(name: str | None = None, overrides: Sequence[str] = ()) -> Sweep:
 
 def _composed(name: str | None, changes: list[tuple[list[str], Any]], policy_axes: grid.Axes) -> Sweep:
     given = {key: value for key, value in _with_task(_base(name), _place(name)).items() if key != "grid"}
+    if name in catalog.names("sweep") and any(keys[0] in {"systems", "task", "pool"} for keys, _ in changes):
+        given.pop("reference", None)  # a shipped sweep's reference is for its own systems
     given |= _with_task({keys[0]: value for keys, value in changes if len(keys) == 1})
     pool = load_pool(given["pool"]) if given.get("pool") else None
     values: dict[str, Any] = DEFAULTS | {"out": f"results/{Path(name or 'run').stem}"} | _defaults_of(pool) | given

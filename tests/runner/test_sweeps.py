@@ -54,7 +54,7 @@ class Editing(Learner):
 POLICIES = (
     "policies=[./mine.py:Learner,random,{type:template-surrogate,generator:{size:12}},{name:walk,planner:iterative}]"
 )
-SWEEP = [*QUICK, POLICIES, "budget=4", "episodes=2", "launcher=debug"]
+SWEEP = [*QUICK, POLICIES, "budget=4", "episodes=2", "launcher=debug", "reference=prototypes", "surrogate_budget=400"]
 
 
 @pytest.fixture(autouse=True)

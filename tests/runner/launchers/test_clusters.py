@@ -68,6 +68,7 @@ def pool(count=None, **keys):
 """
 SWEEP = [
     *QUICK,
+    "reference=prototypes",
     "oracle=emt",
     "policies=[./mine.py:Walker,{type:random,generator:{size:8}}]",
     "episodes=4",

@@ -289,7 +289,7 @@ def test_jobs_without_a_scheduler_give_the_same_queries(tmp_path, monkeypatch, c
     monkeypatch.setattr(sys, "path", sys.path.copy())
     Path("mine.py").write_text(PLUGIN)
     policies = f"policies=[{{type:./mine.py:Gated,token:{SECRET}}},{{type:random,generator:{{size:8}}}}]"
-    sweep = [*SWEEP, policies, "episodes=4", "budget=3"]
+    sweep = [*SWEEP, policies, "episodes=4", "budget=3", "reference=prototypes"]
     assert main([*sweep, "launcher=debug", "out=plain"]) == 0
     shutil.copytree("plain", "out", ignore=shutil.ignore_patterns("00[123].jsonl"))
     assert main([*sweep, "launcher=slurm", "launcher.cluster=local", "workers=2", "out=out"]) == 0
