@@ -27,7 +27,7 @@ from made.crystals import Crystal, parse_element
 from made.errors import MadeError
 from made.oracles.evaluation import Failure, Status
 from made.oracles.potential import Answer, Potential, PotentialCalculator, Relaxed
-from made.oracles.potentials.espresso_input import Hubbard, by_section, starting_magnetisation
+from made.oracles.potentials.espresso_input import Hubbard, Version, by_section, starting_magnetisation
 from made.oracles.relax.frechet import Coordinates
 from made.oracles.settings import OracleSettings
 
@@ -72,6 +72,34 @@ def load(settings: OracleSettings) -> Potential:
     )
 
 
+class InputWriter:
+    """Input files for one version of pw.x, which need not be installed."""
+
+    def __init__(self, settings: EspressoSettings, version: Version) -> None:
+        self._kspacing = settings.kspacing
+        self._keywords = by_section(settings.input_data)
+        self.magnetisation = starting_magnetisation(settings.magnetisation, version)
+        self._moments = _by_element(self.magnetisation, "magnetisation")
+        self.hubbard = Hubbard(settings.hubbard, settings.hubbard_projectors, version)
+
+    def grid(self, crystal: Crystal) -> tuple[int, ...]:
+        lengths = 2 * np.pi * np.linalg.norm(np.linalg.inv(crystal.cell), axis=0)
+        return tuple(np.ceil(lengths / self._kspacing).astype(int).tolist())
+
+    def text(self, crystal: Crystal, ours: dict[str, Any], files: dict[str, str]) -> str:
+        """`ours` are keywords by section, which win over the user's. `files` are the pseudopotentials."""
+        keywords = copy.deepcopy(self._keywords)
+        atoms = crystal.atoms
+        for section, values in ours.items():
+            keywords[section] = keywords.get(section, {}) | values
+        keywords["control"] |= {"tprnfor": True, "tstress": True, "outdir": "scratch"}
+        keywords["system"] |= self.hubbard.keywords(crystal.symbols)
+        layout = {"kpts": self.grid(crystal), "additional_cards": self.hubbard.card(crystal.symbols)}
+        atoms.set_initial_magnetic_moments([self._moments.get(symbol, 0.0) for symbol in crystal.symbols])
+        write_espresso_in(file := io.StringIO(), atoms, keywords, files, crystal_coordinates=True, **layout)
+        return file.getvalue()
+
+
 class Program:
     def __init__(self, settings: EspressoSettings) -> None:
         self.settings = settings
@@ -82,12 +110,11 @@ class Program:
         folder = settings.pseudo_dir or os.environ.get("ESPRESSO_PSEUDO") or SYSTEM_PSEUDO_DIR
         remedy = "Set oracle.arguments.pseudo_dir to a folder of UPF files."
         self.pseudo_dir = existing_path(folder, "pseudopotential folder", remedy).absolute()
-        self.files = _pseudopotentials(self.pseudo_dir, settings.pseudopotentials)
-        self._keywords = by_section(settings.input_data)
+        self.files = find_pseudopotentials(self.pseudo_dir, settings.pseudopotentials)
+        by_section(settings.input_data)  # a wrong keyword is refused before the program is started
         self.version, number = self._ask_version()
-        self.magnetisation = starting_magnetisation(settings.magnetisation, number)
-        self._moments = _by_element(self.magnetisation, "magnetisation")
-        self._hubbard = Hubbard(settings.hubbard, settings.hubbard_projectors, number)
+        self._inputs = InputWriter(settings, number)
+        self.magnetisation = self._inputs.magnetisation
 
     def _ask_version(self) -> tuple[str, tuple[int, int]]:
         """Given an empty input, pw.x says who it is and stops."""
@@ -104,12 +131,12 @@ class Program:
         folder = self._new_folder(crystal)
         steps = 0
         for run in range(1, MAX_RUNS + 1):
-            grid = self._grid(crystal)
-            keywords = _relaxation(crystal, settings, settings.max_steps - steps)
+            grid = self._inputs.grid(crystal)
+            keywords = relaxation_keywords(crystal, settings, settings.max_steps - steps)
             crystal, taken, answer = self._run(crystal, folder / str(run), keywords, check_time)
             steps = min(steps + taken, settings.max_steps)  # pw.x prints its last geometry twice
             left = Coordinates(crystal.cell, crystal.positions, settings.relax_cell).force(*answer[1:])
-            is_settled = np.linalg.norm(left, axis=1).max() < settings.fmax and self._grid(crystal) == grid
+            is_settled = np.linalg.norm(left, axis=1).max() < settings.fmax and self._inputs.grid(crystal) == grid
             if is_settled or steps == settings.max_steps:
                 break
         return crystal, steps, answer
@@ -119,25 +146,12 @@ class Program:
         parent.mkdir(parents=True, exist_ok=True)
         return Path(tempfile.mkdtemp(prefix=f"{crystal.formula}-", dir=parent))
 
-    def _grid(self, crystal: Crystal) -> tuple[int, ...]:
-        lengths = 2 * np.pi * np.linalg.norm(np.linalg.inv(crystal.cell), axis=0)
-        return tuple(np.ceil(lengths / self.settings.kspacing).astype(int).tolist())
-
     def _run(self, crystal: Crystal, stem: Path, ours: dict[str, Any], check_time: Callable[[], None]) -> Relaxed:
-        keywords = copy.deepcopy(self._keywords)
-        atoms = crystal.atoms
         output = stem.with_suffix(".pwo")
-        for section, values in ours.items():
-            keywords[section] = keywords.get(section, {}) | values
-        keywords["control"] |= {"tprnfor": True, "tstress": True, "outdir": "scratch"}
-        keywords["system"] |= self._hubbard.keywords(crystal.symbols)
-        layout = {"kpts": self._grid(crystal), "additional_cards": self._hubbard.card(crystal.symbols)}
-        atoms.set_initial_magnetic_moments([self._moments.get(symbol, 0.0) for symbol in crystal.symbols])
-        with stem.with_suffix(".pwi").open("w") as file:
-            write_espresso_in(file, atoms, keywords, self.files, crystal_coordinates=True, **layout)
+        stem.with_suffix(".pwi").write_text(self._inputs.text(crystal, ours, self.files))
         try:
             self._execute(stem, check_time)
-            return _read(output, crystal, self._hubbard.applies_to(crystal.symbols))
+            return _read(output, crystal, self._inputs.hubbard.applies_to(crystal.symbols))
         except Failure as failure:
             raise Failure(failure.status, f"{failure}; see {output}") from None
         finally:
@@ -161,7 +175,7 @@ class Program:
                     process.wait()
 
 
-def _pseudopotentials(folder: Path, chosen: dict[str, str]) -> dict[str, str]:
+def find_pseudopotentials(folder: Path, chosen: dict[str, str]) -> dict[str, str]:
     """An element with several files is covered only once one is chosen, as they may be for different functionals."""
     found: dict[str, list[str]] = {}
     for path in sorted(folder.glob("*.[uU][pP][fF]")):
@@ -176,7 +190,7 @@ def _by_element(values: dict[str, Any], key: str) -> dict[str, Any]:
     return {parse_element(symbol, f"oracle.arguments.{key}"): value for symbol, value in values.items()}
 
 
-def _relaxation(crystal: Crystal, settings: OracleSettings, steps: int) -> dict[str, Any]:
+def relaxation_keywords(crystal: Crystal, settings: OracleSettings, steps: int) -> dict[str, Any]:
     if not steps:
         return {"control": {"calculation": "scf"}}
     control = {"calculation": "vc-relax" if settings.relax_cell else "relax", "nstep": steps + 1}
