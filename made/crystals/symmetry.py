@@ -1,5 +1,6 @@
 """Symmetry, through spglib."""
 
+import functools
 import os
 import warnings
 from collections.abc import Callable
@@ -57,6 +58,18 @@ def operations(crystal: Crystal, symprec: float, mirrors: bool) -> tuple[np.ndar
 def primitive(crystal: Crystal) -> Crystal:
     found = _ask(spglib.find_primitive, crystal)
     return Crystal(found[2], found[0], found[1]) if found else crystal
+
+
+def symmetrised(crystal: Crystal, conventional: bool = False) -> Crystal:
+    """The standard primitive or conventional cell, with the symmetry that holds within SYMPREC made exact."""
+    found = _ask(functools.partial(spglib.standardize_cell, to_primitive=not conventional), crystal)
+    return Crystal(found[2], found[0], found[1]) if found else crystal
+
+
+def space_group_symbol(crystal: Crystal) -> str:
+    """Empty when the symmetry cannot be determined."""
+    found = _ask(spglib.get_symmetry_dataset, crystal)
+    return found.international if found else ""
 
 
 def niggli(crystal: Crystal) -> Crystal:

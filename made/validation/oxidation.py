@@ -1,0 +1,35 @@
+"""Whether an ionic compound's charges can balance, with oxidation states that its elements are seen to take."""
+
+import math
+from typing import NamedTuple
+
+from pymatgen.core import Composition, Element
+
+from made.crystals import Crystal
+
+ANIONS = {"N", "O", "F", "S", "Cl", "Se", "Br", "I"}  # without one of these, a compound may well be a metal
+MAX_COMBINATIONS = 200_000  # of one element's states over its atoms; pymatgen lists them all
+
+
+class Oxidation(NamedTuple):
+    states: str = ""  # as in "Li+1 In+3 Cl-1"; a fraction is a mean over mixed valence
+    problem: str = ""
+
+
+def oxidation_states(crystal: Crystal) -> Oxidation:
+    """The likeliest balanced states by pymatgen's ICSD statistics. Both parts are empty for an element or an alloy."""
+    if len(crystal.amounts) == 1 or not ANIONS & crystal.amounts.keys():
+        return Oxidation()
+    divisor = math.gcd(*crystal.amounts.values())
+    amounts = {symbol: count // divisor for symbol, count in crystal.amounts.items()}
+    for symbol, count in amounts.items():
+        choices = Element(symbol).icsd_oxidation_states or Element(symbol).common_oxidation_states
+        if math.comb(count + len(choices) - 1, count) > MAX_COMBINATIONS:
+            return Oxidation(problem="its formula is too large to assign oxidation states to")
+    for guess in Composition(amounts).oxi_state_guesses():
+        cations = [Element(symbol).X for symbol, state in guess.items() if state > 0]
+        anions = [Element(symbol).X for symbol, state in guess.items() if state < 0]
+        if anions and max(cations) < min(anions):
+            ordered = sorted(guess, key=Element)
+            return Oxidation(" ".join(f"{symbol}{guess[symbol]:+.3g}" for symbol in ordered))
+    return Oxidation(problem="no usual oxidation states balance its charges")

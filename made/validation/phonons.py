@@ -1,0 +1,107 @@
+"""Harmonic phonons by finite displacements, through phonopy."""
+
+import itertools
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from ase import Atoms
+
+from made.crystals import Crystal
+from made.errors import MadeError
+
+DISPLACEMENT = 0.01  # Å
+IMAGINARY_BELOW = -0.1  # THz; as in phonopy, an imaginary frequency is written as a negative one
+BAND_POINTS = 120
+INTERPOLATED_ORDERS = (2, 3, 4)  # the wave vectors that repeat after this many cells are searched too
+
+
+class Mode(NamedTuple):
+    frequency: float  # THz
+    q: np.ndarray  # in reciprocal lattice vectors
+    is_exact: bool  # whether the supercell holds this wave, so that the frequency is not interpolated
+
+    @property
+    def order(self) -> int:
+        """How many primitive cells the smallest cell that holds this wave has."""
+        return next(n for n in itertools.count(1) if np.allclose(n * self.q, np.round(n * self.q)))
+
+
+@dataclass(frozen=True)
+class Bands:
+    distances: list[float]  # along the path, in 1/Å
+    frequencies: list[list[float]]  # THz, for each point of the path
+    ticks: list[float]
+    labels: list[str]
+
+
+def supercell_repeats(crystal: Crystal, length: float) -> list[int]:
+    """Each edge reaches `length` (Å). Counts are even, as most instabilities are at the zone boundary."""
+    return [1 if edge >= length else 2 * math.ceil(length / edge / 2) for edge in np.linalg.norm(crystal.cell, axis=1)]
+
+
+class Phonons:
+    """The force constants of a relaxed primitive cell, from any ASE calculator."""
+
+    def __init__(self, crystal: Crystal, calculator: Any, supercell_length: float) -> None:
+        from phonopy import Phonopy  # slow to import
+        from phonopy.structure.atoms import PhonopyAtoms
+
+        self.crystal = crystal
+        self.repeats = supercell_repeats(crystal, supercell_length)
+        cell = PhonopyAtoms(
+            symbols=crystal.symbols,
+            cell=crystal.cell,
+            scaled_positions=crystal.fractions,
+            masses=crystal.atoms.get_masses(),  # phonopy has none for elements without a stable isotope
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that the supercell has less symmetry than the cell, which it allows for
+            self._phonopy = Phonopy(cell, np.diag(self.repeats), primitive_matrix=np.eye(3))
+        self._phonopy.generate_displacements(distance=DISPLACEMENT)
+
+        def forces(cell: Any) -> np.ndarray:
+            return Atoms(cell.symbols, cell.positions, cell=cell.cell, pbc=True, calculator=calculator).get_forces()
+
+        residual = forces(self._phonopy.supercell)
+        found = np.array([forces(each) - residual for each in self._phonopy.supercells_with_displacements or ()], float)
+        if not np.isfinite(found).all():
+            raise MadeError("the calculator returned a force that is not finite")
+        self._phonopy.forces = found
+        self._phonopy.produce_force_constants(calculate_full_force_constants=False, show_drift=False)
+        self._phonopy.symmetrize_force_constants(show_drift=False)
+
+    def frequencies(self, qpoints: Any) -> np.ndarray:
+        """In THz, ascending, for each wave vector."""
+        return np.array(self._phonopy.run_qpoints(qpoints).frequencies)
+
+    def lowest_modes(self) -> list[Mode]:
+        """The lowest mode of each wave vector, lowest first. The three translations are left out."""
+        exact = _grid(self.repeats)
+        others = {q for order in INTERPOLATED_ORDERS for q in _grid([order] * 3)} - exact
+        qpoints = sorted(exact | others)
+        modes = []
+        for q, values in zip(qpoints, self.frequencies(qpoints), strict=True):
+            kept = values if any(q) else np.delete(values, abs(values).argsort()[:3])
+            if len(kept):
+                modes.append(Mode(float(kept[0]), np.array(q), q in exact))
+        return sorted(modes, key=lambda mode: mode.frequency)
+
+    def polarisation(self, mode: Mode, rng: np.random.Generator) -> np.ndarray:
+        """Each atom's complex amplitude. Degenerate modes are mixed at random, so that no symmetry is imposed."""
+        found = self._phonopy.run_qpoints([mode.q], with_eigenvectors=True)
+        assert found.eigenvectors is not None
+        vectors = found.eigenvectors[0][:, abs(found.frequencies[0] - mode.frequency) < 0.01]
+        mixed = vectors @ (rng.normal(size=(vectors.shape[1], 2)) @ [1, 1j])
+        return mixed.reshape(-1, 3) / np.sqrt(self.crystal.atoms.get_masses())[:, None]
+
+    def bands(self) -> Bands:
+        path = self.crystal.atoms.cell.bandpath(npoints=BAND_POINTS)
+        distances, ticks, labels = path.get_linear_kpoint_axis()
+        return Bands(distances.tolist(), self.frequencies(path.kpts).round(3).tolist(), list(map(float, ticks)), labels)
+
+
+def _grid(divisions: list[int]) -> set[tuple[float, ...]]:
+    return set(itertools.product(*([step / count for step in range(count)] for count in divisions)))
