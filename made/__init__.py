@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from made.io.reading import read_structures
     from made.report.leaderboard import write_leaderboard
     from made.report.results import load_results
+    from made.report.shortlist import shortlist
     from made.runner.verification import verify
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "oracles",
     "policies",
     "read_structures",
+    "shortlist",
     "verify",
     "write_leaderboard",
 ]
@@ -41,6 +43,7 @@ _FUNCTIONS = {
     "load_pool": "made.envs.pools",
     "load_results": "made.report.results",
     "read_structures": "made.io.reading",
+    "shortlist": "made.report.shortlist",
     "verify": "made.runner.verification",
     "write_leaderboard": "made.report.leaderboard",
 }

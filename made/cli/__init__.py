@@ -34,6 +34,12 @@ examples:
   made pool 'systems=[Al-Cu-Ni,Fe-Pt-Ti]' generator=maskgxt size=512 out=mine.pool
 
 keys: systems, generator, size, max_atoms, oracle, surrogate, known, seed, workers, out"""
+SHORTLIST_EXAMPLES = """\
+examples:
+  made shortlist results/a results/b top=10 out=shortlist
+  made shortlist my-structures/ known=mp-snapshot
+
+keys: top, tolerance, oracle, second, known, supercell, max_atoms, espresso, workers, out"""
 CSP_EXAMPLES = """\
 examples:
   made csp predict SrTiO3                                ranked CIFs
@@ -142,6 +148,9 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
         metavar="FILE",
         help="structure files or folders; then any of oracle=, known=, tolerance=, out=",
     )
+
+    shortlist = command("shortlist", "Check the best finds, and write inputs for DFT. It resumes.", SHORTLIST_EXAMPLES)
+    shortlist.add_argument("words", nargs="+", metavar="RUN", help="runs' folders or structure files; then key=value")
 
     systems = command("systems", "Sample chemical systems as the paper does, one a line.")
     systems.add_argument("--size", type=int, default=3, help="elements in each system (default: 3)")

@@ -1,0 +1,1 @@
+"""From runs or structure files to checked candidates. The checks themselves are in made.validation."""
