@@ -15,7 +15,10 @@ from made.oracles.potentials import espresso
 from made.oracles.potentials.espresso_input import BOHR_MAGNETONS_SINCE
 
 # They start polarised, as a calculation that starts without a moment never gains one.
-MAGNETIC = ("V", "Cr", "Mn", "Fe", "Co", "Ni", "Ce", "Pr", "Nd", "Pm", "Sm", "Eu", "Gd", "Tb", "Dy", "Ho", "Er", "Tm")
+MAGNETIC = (
+    *("Ti", "V", "Cr", "Mn", "Fe", "Co", "Ni", "Cu", "Mo", "Ru", "Re", "Os", "Ir"),
+    *("Ce", "Pr", "Nd", "Pm", "Sm", "Eu", "Gd", "Tb", "Dy", "Ho", "Er", "Tm", "Yb", "U", "Np", "Pu"),
+)
 STARTING_MAGNETISATION = 0.3  # of the valence electrons
 
 
@@ -51,6 +54,8 @@ class EspressoInputs:
             values = catalog.merged(self._relaxation.arguments | magnetic, arguments)
             settings = espresso.EspressoSettings.parse(values, "espresso.")
             self._writer = espresso.InputWriter(settings, BOHR_MAGNETONS_SINCE)
+            triplet = {"magnetisation": {"O": STARTING_MAGNETISATION} | settings.magnetisation}  # O2 is one
+            self._oxygen_writer = espresso.InputWriter(settings.model_copy(update=triplet), BOHR_MAGNETONS_SINCE)
             self.folder = _pseudo_dir(settings.pseudo_dir)
             if self.folder:
                 self._files = espresso.find_pseudopotentials(self.folder, settings.pseudopotentials)
@@ -68,7 +73,8 @@ class EspressoInputs:
         if self.folder:
             keywords["control"]["pseudo_dir"] = str(self.folder)
         files = {symbol: f"{symbol}.UPF" for symbol in crystal.amounts} | self._files
-        return {"relax.pwi": self._writer.text(crystal, keywords, files)}
+        writer = self._oxygen_writer if crystal.amounts.keys() == {"O"} else self._writer
+        return {"relax.pwi": writer.text(crystal, keywords, files)}
 
 
 def _pseudo_dir(given: str | None) -> Path | None:

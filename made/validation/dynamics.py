@@ -16,6 +16,7 @@ from made.validation.tight import relax_tightly
 VERSION = 1  # of stored results: raise it when they can change
 MAX_DESCENTS = 3
 MODES_FOLLOWED = 2  # in each descent
+DIP_BELOW = -0.3  # THz; interpolation alone takes the acoustic bands of a stable crystal a little below zero
 # In eV/atom. Less than the first is within a relaxation's convergence. The second is asked of a crystal that has no
 # imaginary mode, as a soft one may creep downhill without becoming another.
 MIN_GAIN = 0.0002
@@ -30,6 +31,7 @@ class Dynamics:
     bands: Bands | None = None
     was_followed: bool = False  # whether a relaxation along the most imaginary mode converged
     is_lowest_found: bool = True  # false once a distortion has led to a lower structure
+    dip: float | None = None  # an interpolated imaginary frequency that was not followed
     error: str = ""
 
     @property
@@ -86,8 +88,12 @@ def _check(
         phonons = Phonons(crystal, oracle.calculator(), supercell)
         modes = phonons.lowest_modes()
         bands = phonons.bands()
-        followed = _to_follow(modes, max(1, max_atoms // len(crystal)))
-        starts = [distortions.along_mode(crystal, mode, phonons.polarisation(mode, rng)) for mode in followed]
+        max_cells = max(1, max_atoms // len(crystal))
+        followed = _to_follow(modes, max_cells)
+        waves = [(mode, phonons.polarisation(mode, rng)) for mode in followed]
+        starts = [distortions.along_modes(crystal, [wave]) for wave in waves]
+        if len(waves) > 1 and distortions.cells_for(followed) <= max_cells:  # as a perovskite's two tilts go together
+            starts.append(distortions.along_modes(crystal, waves))
         # Not symmetrised first, which would undo a small distortion.
         fallen = oracle.evaluate_many([distortions.strained(each, rng) for each in starts or [crystal]])
         if errors := [each.reason for each in fallen if each.status == Status.ERROR]:
@@ -98,7 +104,9 @@ def _check(
     softest = next((mode for mode in modes if mode.is_exact), None)
     # Following a lesser mode to no gain says nothing of the softest.
     was_followed = bool(softest and followed and followed[0] is softest and fallen[0].status == Status.OK)
-    return Dynamics(softest.frequency if softest else 0.0, bands, was_followed, lower is None), lower
+    is_open = modes and modes[0].frequency < DIP_BELOW and not any(modes[0] is mode for mode in (softest, *followed))
+    dip = modes[0].frequency if is_open else None
+    return Dynamics(softest.frequency if softest else 0.0, bands, was_followed, lower is None, dip), lower
 
 
 def _to_follow(modes: list[Mode], max_order: int) -> list[Mode]:

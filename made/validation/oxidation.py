@@ -3,11 +3,13 @@
 import math
 from typing import NamedTuple
 
+from ase.data import atomic_numbers, covalent_radii
 from pymatgen.core import Composition, Element
 
-from made.crystals import Crystal
+from made.crystals import Crystal, geometry
 
 ANIONS = {"N", "O", "F", "S", "Cl", "Se", "Br", "I"}  # without one of these, a compound may well be a metal
+BOND_RATIO = 1.2  # of two covalent radii: 1.58 Å for O, where a peroxide has 1.49 and a nitrate 2.15
 MAX_COMBINATIONS = 200_000  # of one element's states over its atoms; pymatgen lists them all
 
 
@@ -30,6 +32,18 @@ def oxidation_states(crystal: Crystal) -> Oxidation:
         cations = [Element(symbol).X for symbol, state in guess.items() if state > 0]
         anions = [Element(symbol).X for symbol, state in guess.items() if state < 0]
         if anions and max(cations) < min(anions):
-            ordered = sorted(guess, key=Element)
-            return Oxidation(" ".join(f"{symbol}{guess[symbol]:+.3g}" for symbol in ordered))
+            states = " ".join(f"{symbol}{guess[symbol]:+.3g}" for symbol in sorted(guess, key=Element))
+            return Oxidation(states, _bond_between_anions(crystal, guess))
     return Oxidation(problem="no usual oxidation states balance its charges")
+
+
+def _bond_between_anions(crystal: Crystal, states: dict[str, float]) -> str:
+    """A formula can balance while its structure does not: InCl3 as InCl and Cl2. A full shell leaves no such bond."""
+    atoms = crystal.atoms
+    for symbol, state in states.items():
+        if symbol in ANIONS and state == Element(symbol).group - 18:
+            limit = BOND_RATIO * 2 * covalent_radii[atomic_numbers[symbol]]
+            length = geometry.shortest_distance(crystal.cell, atoms.positions[atoms.symbols == symbol], limit)
+            if length < limit:
+                return f"it has a {symbol}-{symbol} bond of {length:.2f} Å, which {symbol}{state:+g} does not form"
+    return ""

@@ -68,9 +68,12 @@ def _of_dynamics(finding: Finding, dynamics: Dynamics) -> Reason:
             symbol = symmetry.space_group_symbol(finding.lower.phase.crystal)
             fall = f"falls by {1000 * finding.energy_gain:.1f} meV/atom to a structure in {symbol}"
         return "no", f"{mode} and {fall}" if dynamics.is_imaginary else f"when distorted it {fall}"
+    if not dynamics.is_imaginary and dynamics.dip is not None:
+        dip = f"its interpolated bands dip to {-dynamics.dip:.2f}i THz"
+        return "maybe", f"{dip}, which a larger supercell and max_atoms would settle"
     if not dynamics.is_imaginary:
         beyond = f" beyond {-IMAGINARY_BELOW:g}i THz" if (dynamics.lowest_frequency or 0) < 0 else ""
         return "yes", f"it has no imaginary mode{beyond}"
     if dynamics.was_followed:
         return "maybe", f"{mode}, though following it gains next to no energy"
-    return "no", f"{mode}, which could not be followed to a minimum within max_atoms"
+    return "no", f"{mode}, which could not be followed to a minimum in a cell of up to max_atoms"

@@ -19,8 +19,9 @@ from made.validation.verdicts import verdict
 
 
 def of_formula(formula):
+    """On a grid, with no two atoms bonded."""
     atoms = Atoms(formula, cell=[9, 9, 9], pbc=True)
-    atoms.set_scaled_positions(np.random.default_rng(0).random((len(atoms), 3)))
+    atoms.set_scaled_positions(np.array(list(np.ndindex(3, 3, 3)))[: len(atoms)] / 3)
     return Crystal.of(atoms)
 
 
@@ -90,6 +91,13 @@ def test_oxidation_states(formula, states, is_flagged):
     assert (found.states, bool(found.problem)) == (states, is_flagged)
 
 
+def test_a_balanced_formula_is_flagged_if_its_anions_are_bonded():
+    atoms = of_formula("InCl3").atoms
+    assert not oxidation_states(Crystal.of(atoms)).problem
+    atoms.positions[2] = atoms.positions[1] + (0, 0, 2.0)
+    assert "Cl-Cl bond of 2.00 Å" in oxidation_states(Crystal.of(atoms)).problem
+
+
 KNOWN = Phase("mp-1", Crystal.of(b2()), 0.0)
 SOUND = Finding(("Al", "Ni"), KNOWN, ["a"], e_above_hull=0.0, second_e_above_hull=0.05, dynamics=Dynamics(1.0))
 
@@ -103,6 +111,7 @@ SOUND = Finding(("Al", "Ni"), KNOWN, ["a"], e_above_hull=0.0, second_e_above_hul
         ({"second_e_above_hull": 0.06}, "no", "60 meV/atom above the second"),
         ({"dynamics": Dynamics(-2.0)}, "no", "2.00i THz"),
         ({"dynamics": Dynamics(-0.2, was_followed=True)}, "maybe", "next to no energy"),
+        ({"dynamics": Dynamics(1.0, dip=-0.8)}, "maybe", "dip to 0.80i THz"),
         ({"dynamics": Dynamics(1.0, is_lowest_found=False)}, "no", "when distorted it falls"),
         ({"relative": Relative(KNOWN, "same")}, "no", "the known AlNi (mp-1)"),
         ({"relative": Relative(KNOWN, "doping")}, "maybe", "a doped AlNi"),

@@ -52,11 +52,12 @@ def test_bcc_titanium_fails_and_falls_to_hcp():
 
 
 @slow
-def test_cubic_calcium_titanate_fails_and_falls_through_two_tilts_to_twenty_atoms():
+def test_cubic_calcium_titanate_fails_and_falls_to_the_mineral():
     start, descent = checked(PEROVSKITE, supercell=7.0)
     assert descent.start.lowest_frequency < -3
     assert len(descent.lower.crystal) == 20 and descent.lower.energy_per_atom < start.energy_per_atom - 0.05
     assert not descent.end.is_imaginary
+    assert symmetry.sites(descent.lower.crystal, 0.2).space_group == 62  # the potential adds a slight polar distortion
 
 
 @slow
@@ -81,7 +82,7 @@ def test_frequencies_agree_with_phonopy_on_the_stock_calculator():
 
 def test_a_crystal_that_is_unstable_only_to_shear_falls():
     """With so small a supercell, no wave vector shows it."""
-    start, descent = checked(bulk("Ni", "bcc", a=2.8), "emt", supercell=4.0, max_atoms=1)
+    start, descent = checked(bulk("Ni", "bcc", a=2.8), "emt", supercell=2.0, max_atoms=1)
     assert not descent.start.is_imaginary and not descent.start.is_lowest_found
     assert symmetry.space_group(descent.lower.crystal) == 225
     assert descent.lower.energy_per_atom < start.energy_per_atom - 0.01
@@ -95,7 +96,7 @@ def test_moving_along_a_mode_changes_the_energy_as_its_frequency_says(monkeypatc
     phonons = Phonons(start.crystal, oracle.calculator(), 10.0)
     q = np.array([0.25, 0.5, 0.25])
     mode = Mode(phonons.frequencies([q])[0, 1], q, True)
-    moved = distortions.along_mode(start.crystal, mode, phonons.polarisation(mode, np.random.default_rng(0))).atoms
+    moved = distortions.along_modes(start.crystal, [(mode, phonons.polarisation(mode, np.random.default_rng(0)))]).atoms
     moved.calc = oracle.calculator()
     sites = moved.positions @ np.linalg.inv(start.crystal.cell)
     origin = np.array([start.crystal.fractions[start.crystal.numbers == number][0] for number in moved.numbers])
@@ -108,9 +109,19 @@ def test_moving_along_a_mode_changes_the_energy_as_its_frequency_says(monkeypatc
 def test_each_wave_gets_the_smallest_cell_that_holds_it():
     for q in itertools.product([0, 1 / 2, 1 / 3, 3 / 4], repeat=3):
         mode = Mode(-1.0, np.array(q), True)
-        matrix = distortions.supercell_for(mode)
+        matrix = distortions.supercell_for([mode])
         assert round(np.linalg.det(matrix)) == mode.order
         np.testing.assert_allclose(np.exp(2j * np.pi * matrix @ q), 1, atol=1e-9)
+    r, m, double = (Mode(-1.0, np.array(q), True) for q in [(0.5, 0.5, 0.5), (0.5, 0.5, 0), (0.25, 0.25, 0)])
+    assert [round(np.linalg.det(distortions.supercell_for(pair))) for pair in [(r, m), (m, double)]] == [4, 4]
+
+
+def test_an_imaginary_band_between_the_exact_wave_vectors_is_not_passed_over():
+    """Bcc nickel is unstable at N, which a supercell of three by three by three does not hold."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("made.validation.phonons.supercell_repeats", lambda *_: [3, 3, 3])
+        _, descent = checked(bulk("Ni", "bcc", a=2.8), "emt", max_atoms=1)
+    assert descent.start.dip < min(-0.5, descent.start.lowest_frequency)
 
 
 def test_forces_that_are_not_finite_are_a_failed_check_and_no_pass():
