@@ -19,7 +19,7 @@ def warn_of_weak_sources(known: KnownSpec, systems: Sequence[System]) -> None:
     sources = as_list(known)
     by_weakness = defaultdict(list)
     for system in systems:
-        if weakness := _weakness(set(sources), set(system)):
+        if weakness := weakness_of(set(sources), set(system)):
             by_weakness[weakness].append(system_name(system))
     for (lack, better), names in by_weakness.items():
         more = f" and {len(names) - MAX_SYSTEMS_NAMED} more" if len(names) > MAX_SYSTEMS_NAMED else ""
@@ -30,7 +30,11 @@ def warn_of_weak_sources(known: KnownSpec, systems: Sequence[System]) -> None:
         )
 
 
-def _weakness(sources: set[str], elements: set[str]) -> tuple[str, str] | None:
+def embedded_source_for(system: System) -> str:
+    return "salts" if set(system) & ANION_CHARGES.keys() else "prototypes"
+
+
+def weakness_of(sources: set[str], elements: set[str]) -> tuple[str, str] | None:
     """What the sources lack, and an embedded one that is better. `elements` alone is meant to have no compounds."""
     if sources == {"elements"} or not sources <= EMBEDDED_SOURCES.keys():
         return None

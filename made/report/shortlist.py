@@ -1,7 +1,7 @@
 """`made.shortlist`, and the folder that it writes."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ from made.validation.findings import Shortlist, file_stem
 FORMAT = "made-shortlist"
 VERSION = 1
 SUMMARY_FILE = "shortlist.json"
+
+Inputs = Callable[[Crystal], dict[str, str]]  # the text of each file, by name
 
 
 def shortlist(*sources: object, **keys: Any) -> pd.DataFrame:
@@ -78,9 +80,10 @@ def write_shortlist(sources: Sequence[object], settings: ShortlistSettings) -> p
 def _write_structures(found: Shortlist, espresso: dft_inputs.EspressoInputs, out: Path) -> None:
     candidates = [each.phase.crystal for each in (*found.findings, *found.lower) if each.is_relaxed]
     crystals = list(dict.fromkeys([*candidates, *(phase.crystal for phase in found.competing)]))
+    programs: dict[str, Inputs] = {"vasp": dft_inputs.vasp_inputs, "espresso": espresso}
     for crystal in tracked("Writing structures and DFT inputs", crystals):
         write_files(out / shortlist_tables.CIF_FOLDER, {f"{file_stem(crystal)}.cif": dft_inputs.cif(crystal).encode()})
-        for program, inputs in {"vasp": dft_inputs.vasp_inputs, "espresso": espresso}.items():
+        for program, inputs in programs.items():
             if problem := _write_inputs(inputs, crystal, out / program / file_stem(crystal)):
                 found.warnings.append(problem)
     if missing := espresso.without_pseudopotential(symbol for crystal in crystals for symbol in crystal.amounts):
@@ -90,7 +93,7 @@ def _write_structures(found: Shortlist, espresso: dft_inputs.EspressoInputs, out
         )
 
 
-def _write_inputs(inputs: Any, crystal: Crystal, folder: Path) -> str:
+def _write_inputs(inputs: Inputs, crystal: Crystal, folder: Path) -> str:
     """Returns why they were not written, if so."""
     try:
         files = {name: text.encode() for name, text in inputs(crystal).items()}

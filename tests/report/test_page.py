@@ -1,13 +1,10 @@
 """The report's page, in headless Chromium."""
 
 import json
-import os
-import shutil
 
 import pandas as pd
 import pytest
-from helpers import POOLED, QUICK, ROOT, require_program
-from selenium import webdriver
+from helpers import POOLED, QUICK, ROOT
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
@@ -17,7 +14,6 @@ from made.cli import main
 pytestmark = pytest.mark.slow
 
 NAMES = ["</script><img src=x onerror=alert(1)><b>bold</b> $script", "=1+1"]
-FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
 
 
 @pytest.fixture(scope="module")
@@ -44,21 +40,6 @@ def folder(tmp_path_factory):
     others = [f"{folder}/b", f"{ROOT}/tests/fixtures/run-v1-llm"]
     assert main(["report", f"{folder}/a", *others, "--out", f"{folder}/report"]) == 0
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser(folder):
-    program = shutil.which("chromium") or shutil.which("google-chrome")
-    require_program(program and shutil.which("chromedriver"), "chromium and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for flag in [*FLAGS.split(), "disable-sync", "window-size=1280,2000", "host-resolver-rules=MAP * ~NOTFOUND"]:
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        yield driver
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from made.known import implausibility
 from made.oracles import Evaluation, Oracle, Status
 from made.runner.launchers.settings import Launcher
 from made.runner.relaxing import relax_all
-from made.runner.shortlist import pooling, potentials
+from made.runner.shortlist import caveats, pooling, potentials
 from made.runner.shortlist.phonon_jobs import descend_all
 from made.runner.shortlist.selection import best_distinct
 from made.runner.shortlist.settings import ShortlistSettings
@@ -36,14 +36,14 @@ SPARE_FACTOR = 2  # more than `top` are relaxed tightly, as some then turn out t
 def check(sources: Sources, settings: ShortlistSettings) -> Shortlist:
     oracle = potentials.first_oracle(sources, settings.oracle)
     listings = pooling.known_listings(sources, settings.known, oracle)
-    if not sources.structures and not any(q.eligible for run in sources.runs.values() for r in run for q in r.queries):
-        raise MadeError("No result of these runs is eligible, so there is nothing to check. `made report` shows why.")
     second, warnings = potentials.second_oracle(oracle, settings.second)
+    warnings += caveats.of_known_sets(sources, settings.known, listings) + caveats.of_corrections(oracle, listings)
     warnings += [f"Left out, as it cannot be read: {problem}" for problem in sources.unreadable]
-    notice(f"Checking with {oracle.name}, and with {second.name} as the second potential.")
+    first_name, second_name = map(potentials.full_name, (oracle, second))
+    notice(f"Checking with {first_name}, and with {second_name} as the second potential.")
     with Launcher().local_pool(settings.workers) as workers:
         pooled = pooling.pool(sources, listings, oracle, partial(relax_all, oracle, workers=workers))
-        shortlist = Shortlist([], {}, oracle.name, second.name, warnings, pooled.notes)
+        shortlist = Shortlist([], {}, first_name, second_name, warnings, pooled.notes)
         tight = _select(shortlist, pooled, tightened(oracle), settings, workers)
         checked = [finding for finding in shortlist.findings if finding.is_relaxed]
         _check_phonons(checked, tightened(oracle), settings, workers)
@@ -85,7 +85,7 @@ def _select(
         else:
             phase = finding.phase
             failed.append(pooling.failed_finding(finding.system, phase.label, phase.crystal, answer.reason))
-    for system in dict.fromkeys(each.system for each in (*sound, *failed)):
+    for system in dict.fromkeys([*pooled.candidates, *(each.system for each in failed)]):
         best = best_distinct([each for each in sound if each.system == system], tight, known, settings.top)
         lost = [each for each in failed if each.system == system]
         shortlist.findings += [*best, *lost][: settings.top]

@@ -12,14 +12,13 @@ from made.errors import MadeError
 from made.io import Listing
 from made.known import implausibility, strict_known_set
 from made.known import sources as known_sources
+from made.known.suitability import embedded_source_for
 from made.oracles import Evaluation, Oracle
 from made.records import Record
-from made.runner.shortlist.potentials import energy_scale, scale_of
+from made.runner.shortlist.potentials import full_name, why_relax_again
 from made.runner.shortlist.sources import Sources
 from made.validation.findings import Finding
 from made.validation.phases import Phase, Phases, system_of
-
-DEFAULT_KNOWN = "prototypes"
 
 Relax = Callable[..., Sequence[Evaluation]]  # takes crystals, and `description=`
 
@@ -44,27 +43,28 @@ def known_listings(
     largest = [system for system in own if not any(set(system) < set(other) for other in (*own, *of_runs))]
     listings: dict[System, list[Listing]] = {}
     for system in dict.fromkeys([*of_runs, *largest]):
-        source = known or (None if system in of_runs else DEFAULT_KNOWN)
+        source = known or (None if system in of_runs else embedded_source_for(system))
         listings[system] = known_sources.find(source, system).listings if source else []
     return listings
 
 
 def pool(sources: Sources, listings: dict[System, list[Listing]], oracle: Oracle, relax: Relax) -> Pooled:
     pooled = Pooled()
-    scale = energy_scale(oracle.identity)
     to_relax: list[tuple[System, Listing, bool]] = []  # the last says whether it is a candidate
     known = {system: dict.fromkeys(each) for system, each in listings.items()}
     for folder, found in sources.runs.items():
-        if any(scale_of(record) != scale for record in found):
-            pooled.notes.append(f"{folder} has another oracle, so its results were relaxed again with {oracle.name}.")
+        for reason in sorted({why_relax_again(record, oracle) for record in found} - {""}):
+            pooled.notes.append(f"{folder} {reason}, so its results were relaxed again with {full_name(oracle)}.")
         for record in found:
             system = record.known.system
-            is_foreign = scale_of(record) != scale
+            pooled.candidates.setdefault(system, [])  # so that a system without any is still reported
+            is_foreign = bool(why_relax_again(record, oracle))
             pooled.known_geometries += [
                 Phase(each.label, each.given, math.nan, True) for each in (*record.known.entries, *record.known.failed)
             ]
             for entry in record.known.entries:
-                if is_foreign:
+                # The paper's protocol gives every form of an element one energy, and keeps the cells unrelaxed.
+                if is_foreign or record.header.settings["protocol"] == "paper":
                     known[system][Listing(entry.label, entry.crystal)] = None
                 else:
                     pooled.phases.append(Phase(entry.label, entry.crystal, entry.energy_per_atom, True))
@@ -93,7 +93,7 @@ def failed_finding(system: System, label: str, crystal: Crystal, reason: str) ->
 
 def _results(folder: Path, record: Record) -> list[tuple[Phase, bool]]:
     """Every result with an energy shapes the hull, and those that the episode judged eligible are candidates."""
-    run = folder / record.path.parents[3].relative_to(folder.resolve())
+    run = folder / record.path.parents[3].relative_to(folder.resolve())  # it may be a variant of a grid
     return [
         (Phase(f"{run}: {record.header}, query {query.step}", query.relaxed, query.energy_per_atom), query.eligible)
         for query in record.queries

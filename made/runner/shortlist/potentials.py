@@ -1,6 +1,7 @@
 """Choosing the oracle that checks the candidates, and a second potential to hold against it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from made import oracles
@@ -29,6 +30,14 @@ def scale_of(record: Record) -> dict[str, Any]:
     return energy_scale(record.header.settings["oracle"])
 
 
+def why_relax_again(record: Record, oracle: Oracle) -> str:
+    """Why a record's energies cannot stand for this oracle's relaxed ones; empty if they can."""
+    identity = record.header.settings["oracle"]
+    if scale_of(record) != energy_scale(oracle.identity):
+        return "has another oracle"
+    return "" if identity.get("max_steps") and identity.get("relax_cell") else "did not relax its cells"
+
+
 def first_oracle(sources: Sources, given: object) -> Oracle:
     """The runs' own unless one is given, which then stands in for those of all runs."""
     runs = [(folder, record) for folder, found in sources.runs.items() for record in found]
@@ -48,17 +57,26 @@ def first_oracle(sources: Sources, given: object) -> Oracle:
     if identity.get("model") not in set(catalog.names("oracle")) - {"espresso", "manual"}:
         name = identity.get("model") or identity.get("calculator")
         raise MadeError(f"The oracle of {folder} ({name}) is not a built-in potential. {remedy}")
-    spec = {key: identity[key] for key in identity.keys() & {"model", "corrections", *_RELAXATION_KEYS}}
-    config = record.header.provenance.get("config", {})
-    if not config.get("pool"):
-        spec["weights"] = config.get("oracle", {}).get("weights")
+    # How far to relax is ours to say: a run may have kept the cell fixed, or not relaxed at all.
+    kept = {"model", "corrections", *_RELAXATION_KEYS} - {"max_steps", "relax_cell", "timeout_seconds"}
+    spec = {key: identity[key] for key in identity.keys() & kept} | _recorded_weights(record)
     try:
         oracle = _loaded(catalog.merged(spec, given or {}), "oracle")
     except MadeError as error:
         raise MadeError(f"The oracle of {folder} cannot be loaded. {error} Or: {remedy}") from None
     if not given and energy_scale(oracle.identity) != scale_of(record):
-        raise MadeError(f"{oracle.name} is no longer the potential that {folder} was run with. {remedy}")
+        raise MadeError(
+            f"{oracle.name} is not the potential that {folder} was run with. "
+            f"If that had weights of its own, name them in oracle.weights. Or: {remedy}"
+        )
     return oracle
+
+
+def _recorded_weights(record: Record) -> dict[str, str]:
+    """Only Nequix's, which are plain arrays. Others may be pickles, so the user must name them."""
+    oracle = record.header.provenance.get("config", {}).get("oracle") or {}
+    weights = oracle.get("weights") if record.header.settings["oracle"]["model"] in {"nequix", "nequix-oam"} else None
+    return {"weights": weights} if weights and Path(weights).expanduser().is_file() else {}
 
 
 def second_oracle(first: Oracle, given: object) -> tuple[Oracle, list[str]]:
@@ -75,17 +93,22 @@ def second_oracle(first: Oracle, given: object) -> tuple[Oracle, list[str]]:
         except MadeError as error:
             second = _loaded(sevennet, "second")
             warnings.append(f"The second potential is {sevennet}, as {INDEPENDENT} cannot be had. {error}")
-    if corrections := first.settings.model_dump().get("corrections"):
-        try:
+    corrections = first.settings.corrections
+    if corrections and not (isinstance(given, dict) and "corrections" in given):
+        if reason := second.settings.why_not_correctable:
+            warnings.append(f"{first.name} has corrections={corrections}, and {second.name} has not, as {reason}.")
+        else:
             second = oracles.load(second, corrections=corrections)
-        except MadeError:
-            warnings.append(f"{first.name} has corrections={corrections}, and they were not added to {second.name}.")
     if _potential_of(second) == _potential_of(first):
         raise MadeError(f"second={second.name} is the oracle itself, which would check nothing. Choose another.")
     if data := shared_training_data(first, second):
         names = f"{first.name} and {second.name}"
         warnings.insert(0, f"{names} share training data ({data}), so their agreement is not an independent check.")
     return second, warnings
+
+
+def full_name(oracle: Oracle) -> str:
+    return f"{oracle.name}+{oracle.settings.corrections}" if oracle.settings.corrections else oracle.name
 
 
 def shared_training_data(first: Oracle, second: Oracle) -> str:

@@ -38,6 +38,9 @@ def read_sources(given: Sequence[object], out: Path) -> Sources:
         elif path.resolve() not in seen:
             seen.add(path.resolve())
             _read_files(path, out, sources)
+    queries = (query for run in sources.runs.values() for record in run for query in record.queries)
+    if not sources.structures and not any(query.eligible for query in queries):
+        raise MadeError("No result of these runs is eligible, so there is nothing to check. `made report` shows why.")
     return sources
 
 
