@@ -1,7 +1,7 @@
 """The time of `made shortlist` on ten crystals of up to 20 atoms, with nothing in the cache but the models.
 
-The crystals are the ten largest eligible results of a run on Li-In-Cl, which is made first and is not timed. They are
-given as files, so the time includes relaxing the known set. Further arguments, such as workers=1, go to the command.
+The crystals are the best of a run on Li-In-Cl, which is made first and is not timed. Further arguments, such as
+second.weights=nequix-oam-1.nqx, go to the command.
 """
 
 import argparse
@@ -12,17 +12,15 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 from common import print_hardware, timed
 
 from made._utils import cache_folder
-from made.metrics.loading import load_records
-
-COUNT = 10
-RUN = ["systems=[Li-In-Cl]", "policies=[template-surrogate,random]", "budget=15", "episodes=1"]
 
 
-def made(*arguments: object, **options: object) -> None:
-    subprocess.run([sys.executable, "-m", "made", *map(str, arguments)], check=True, **options)
+def made(*arguments: object, cache: Path | None = None) -> None:
+    environment = os.environ | ({"MADE_CACHE": str(cache)} if cache else {})
+    subprocess.run([sys.executable, "-m", "made", *map(str, arguments)], check=True, env=environment)
 
 
 def children_cpu_seconds() -> float:
@@ -31,29 +29,23 @@ def children_cpu_seconds() -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--run", type=Path, help="take the crystals from this run instead")
+    parser.add_argument("--out", type=Path, default=Path("results/shortlist-benchmark"), help="keeps the run")
     parser.add_argument("keys", nargs="*", metavar="key=value")
     arguments = parser.parse_args()
-    print_hardware()
+    run = arguments.out / "run"
+    out = arguments.out / "shortlist"
+    made("run", "electrolytes", "budget=15", f"out={run}")
+    lines = []
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        if not arguments.run:
-            made("run", *RUN, f"out={folder / 'run'}", stdout=subprocess.DEVNULL)
-        records = load_records([arguments.run or folder / "run"])
-        eligible = [query.relaxed for record in records for query in record.queries if query.eligible]
-        crystals = sorted(eligible, key=len, reverse=True)[:COUNT]
-        for crystal in crystals:
-            crystal.atoms.write(folder / "crystals.extxyz", append=True)
+        cache = Path(name)
         for kept in ("engine", "downloads"):
-            shutil.copytree(cache_folder(kept), folder / "cache" / kept)
-        command = ["shortlist", folder / "crystals.extxyz", f"top={COUNT}", f"out={folder / 'out'}", *arguments.keys]
-        environment = os.environ | {"MADE_CACHE": str(folder / "cache")}
-        lines = [f"Atoms: {', '.join(str(len(crystal)) for crystal in crystals)}"]
+            shutil.copytree(cache_folder(kept), cache / kept)
         for label in ("From nothing", "Again"):
             before = children_cpu_seconds()
-            _, seconds = timed(lambda: made(*command, env=environment))
+            _, seconds = timed(lambda: made("shortlist", run, "top=10", f"out={out}", *arguments.keys, cache=cache))
             lines.append(f"{label}: {seconds:.0f} s, and {children_cpu_seconds() - before:.0f} s of CPU time")
-        print(*lines, sep="\n")
+    print_hardware()
+    print(f"Atoms: {pd.read_csv(out / 'shortlist.csv')['atoms'].tolist()}", *lines, sep="\n")
 
 
 if __name__ == "__main__":
