@@ -46,7 +46,7 @@ def row(finding: Finding, tolerance: float) -> dict[str, Any]:
         values["oxidation_states"] = finding.oxidation.states
         values |= {key: getattr(finding, key) for key in ("e_above_hull", "second_e_above_hull", "e_above_known_hull")}
     if finding.dynamics and finding.dynamics.lowest_frequency is not None:
-        values["lowest_frequency_thz"] = round(finding.dynamics.lowest_frequency, 3)
+        values["lowest_frequency_thz"] = round(finding.dynamics.lowest_frequency, 3) + 0.0  # never -0.0
     if finding.decomposition:
         products = finding.decomposition.products
         values["decomposition"] = " + ".join(f"{share:.3g} {chemical_formula(p.crystal)}" for p, share in products)

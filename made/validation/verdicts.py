@@ -71,9 +71,10 @@ def _of_dynamics(finding: Finding, dynamics: Dynamics) -> Reason:
     if not dynamics.is_imaginary and dynamics.dip is not None:
         dip = f"its interpolated bands dip to {-dynamics.dip:.2f}i THz"
         return "maybe", f"{dip}, which a larger supercell and max_atoms would settle"
+    if abs(dynamics.lowest_frequency or 0) <= -IMAGINARY_BELOW:
+        return "maybe", "one of its modes costs next to no energy, as when layers or molecules hardly touch"
     if not dynamics.is_imaginary:
-        beyond = f" beyond {-IMAGINARY_BELOW:g}i THz" if (dynamics.lowest_frequency or 0) < 0 else ""
-        return "yes", f"it has no imaginary mode{beyond}"
+        return "yes", "it has no imaginary mode"
     if dynamics.was_followed:
         return "maybe", f"{mode}, though following it gains next to no energy"
     return "no", f"{mode}, which could not be followed to a minimum in a cell of up to max_atoms"

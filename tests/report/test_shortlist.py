@@ -9,6 +9,7 @@ import ase.io
 import pandas as pd
 import pytest
 from ase.build import bulk
+from ase.calculators.emt import EMT
 from helpers import QUICK, ROOT, b1, b2, l12, rattled, require_program
 from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.analysis.structure_matcher import StructureMatcher
@@ -169,6 +170,20 @@ def test_a_folder_of_structures_with_one_fault_of_each_kind(tmp_path, empty_cach
     assert "does not cover Cl, Na" in rows["element"]["verdict"] and rows["known"]["flags"] == "known"
     assert all(rows[name]["worth_dft"] != "yes" for name in ("phonons", "second", "element", "known"))
     assert any("torn.cif" in warning for warning in table.attrs["warnings"])
+
+
+def test_a_row_says_when_the_second_hull_has_lost_a_phase_that_it_competes_with(tmp_path, empty_cache, monkeypatch):
+    calculate = EMT.calculate
+
+    def failing(self, atoms, *rest):
+        if atoms.get_chemical_formula(empirical=True) == "AuCu3":
+            raise RuntimeError("no answer")
+        calculate(self, atoms, *rest)
+
+    monkeypatch.setattr(EMT, "calculate", failing)
+    keys = CHEAP | {"oracle": "sevennet-0", "second": "emt", "max_atoms": 1, "out": tmp_path}
+    table = made.shortlist([gold(), gold("Au3Cu", 4.0)], **keys).set_index("formula")
+    assert "no answer" in table.loc["Cu3Au", "verdict"] and "hull lacks Cu3Au" in table.loc["CuAu3", "verdict"]
 
 
 def edited(run, folder, change):

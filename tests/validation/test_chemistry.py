@@ -111,6 +111,7 @@ SOUND = Finding(("Al", "Ni"), KNOWN, ["a"], e_above_hull=0.0, second_e_above_hul
         ({"second_e_above_hull": 0.06}, "no", "60 meV/atom above the second"),
         ({"dynamics": Dynamics(-2.0)}, "no", "2.00i THz"),
         ({"dynamics": Dynamics(-0.2, was_followed=True)}, "maybe", "next to no energy"),
+        ({"dynamics": Dynamics(0.03)}, "maybe", "hardly touch"),
         ({"dynamics": Dynamics(1.0, dip=-0.8)}, "maybe", "dip to 0.80i THz"),
         ({"dynamics": Dynamics(1.0, is_lowest_found=False)}, "no", "when distorted it falls"),
         ({"relative": Relative(KNOWN, "same")}, "no", "the known AlNi (mp-1)"),

@@ -22,7 +22,7 @@ from made.runner.shortlist.settings import ShortlistSettings
 from made.runner.shortlist.sources import Sources
 from made.validation.findings import Finding, Shortlist
 from made.validation.oxidation import oxidation_states
-from made.validation.phases import Phase, Phases, system_of
+from made.validation.phases import Phase, Phases, chemical_formula, system_of
 from made.validation.relatives import nearest_known
 from made.validation.tight import relax_tightly, tightened
 from made.validation.verdicts import ANSWERS, verdict
@@ -117,9 +117,10 @@ def _check_second(
     phases = [*(each.phase for each in findings), *rivals]
     try:
         answers = _relaxed(oracle, phases, workers, f"Relaxing with {oracle.name}")
-        _warn_of_lost(shortlist, oracle, rivals, first, answers)
+        lost = _warn_of_lost(shortlist, oracle, rivals, first, answers)
     except MadeError as error:  # it has stopped working altogether
         answers = dict.fromkeys(phases, Evaluation(Status.ERROR, describe(error)))
+        lost = []
     second = Phases(_as_relaxed(phase, answer) for phase, answer in answers.items() if answer.crystal)
     for finding in findings:
         answer = answers[finding.phase]
@@ -129,6 +130,14 @@ def _check_second(
             finding.second_e_above_hull = max(0.0, second.distance(_as_relaxed(finding.phase, answer)))
             if matches(answer.crystal, finding.phase.crystal) is False:
                 finding.doubts.append("the second potential relaxes it to another structure")
+            if missing := _lost_products(finding.phase, first, lost):
+                finding.doubts.append(f"the second potential's hull lacks {missing}, which it competes with")
+
+
+def _lost_products(phase: Phase, phases: Phases, lost: list[Phase]) -> str:
+    decomposition = phases.decomposition(phase) if lost else None
+    products = [product for product, _ in decomposition.products] if decomposition else []
+    return ", ".join(chemical_formula(product.crystal) for product in products if product in lost)
 
 
 def _describe(shortlist: Shortlist, finding: Finding, tight: Phases, known_geometries: list[Phase]) -> None:
@@ -176,14 +185,16 @@ def _relaxed(oracle: Oracle, phases: Sequence[Phase], workers: WorkerPool, descr
 
 def _warn_of_lost(
     shortlist: Shortlist, oracle: Oracle, rivals: list[Phase], before: Phases, answers: dict[Phase, Evaluation]
-) -> None:
-    for phase in rivals:
-        answer = answers[phase]
-        if answer.crystal is None and answer.status != Status.INVALID and is_stable(before.distance(phase), 1e-6):
-            shortlist.warnings.append(
-                f"{phase.label} was on the hull, and {oracle.name} failed to relax it tightly ({answer.reason}). "
-                "Distances near it may be too small."
-            )
+) -> list[Phase]:
+    """Returns the phases that were on the hull and now have no energy."""
+    failed = [phase for phase in rivals if answers[phase].crystal is None and answers[phase].status != Status.INVALID]
+    lost = [phase for phase in failed if is_stable(before.distance(phase), 1e-6)]
+    shortlist.warnings += [
+        f"{phase.label} was on the hull, and {oracle.name} failed to relax it tightly ({answers[phase].reason}). "
+        "Distances near it may be too small."
+        for phase in lost
+    ]
+    return lost
 
 
 def _as_relaxed(phase: Phase, answer: Evaluation) -> Phase:
