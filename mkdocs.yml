@@ -34,9 +34,9 @@ validation:
 
 nav:
   - MADE: index.md
-  - Start: [run-a-sweep.md, plug-in-a-policy.md, train-an-agent.md, compare-curves.md, tracks.md]
+  - Start: [run-a-sweep.md, plug-in-a-policy.md, tracks.md, find-a-crystal.md, train-an-agent.md, compare-curves.md]
   - Rules: [scoring.md, constraints.md, config.md, records.md, limits.md, upgrading.md, glossary.md]
-  - Parts: [policies.md, oracles.md, known-materials.md, environment.md, reports.md]
+  - Parts: [policies.md, oracles.md, known-materials.md, environment.md, reports.md, shortlist.md]
   - Going further:
       [clusters.md, language-models.md, reinforcement-learning.md, maskgxt.md, structure-prediction.md, paper.md]
   - Measurements: [leaderboard.md, benchmarks/results.md, speed.md, benchmarks/README.md]

@@ -8,6 +8,7 @@ import sys
 import pandas as pd
 import pytest
 from helpers import ROOT, b2
+from pymatgen.core import Composition
 
 import made
 from made.cli import main
@@ -21,11 +22,12 @@ from made.rl import settings as rl
 from made.runner.launchers.settings import Launcher
 from made.runner.pool_building import PoolSettings
 from made.runner.settings import Sweep, compose, compose_all
+from made.runner.shortlist.settings import ShortlistSettings
 
 pytestmark = pytest.mark.slow
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("benchmarks/*.md")), *sorted(ROOT.glob("docs/*.md"))]
-USES = ("run-a-sweep", "plug-in-a-policy", "train-an-agent", "compare-curves")
+USES = ("run-a-sweep", "plug-in-a-policy", "train-an-agent", "compare-curves", "find-a-crystal")
 
 
 def blocks(page, language):
@@ -78,6 +80,19 @@ def test_compare_curves(tmp_path, monkeypatch):
         assert (tmp_path / file).exists()
 
 
+def test_find_a_crystal(tmp_path, monkeypatch):
+    follow("docs/find-a-crystal.md", tmp_path, monkeypatch)
+    queries = [Composition(formula) for formula in made.load_results("results/chlorides").queries["formula"]]
+    assert len(queries) == 4 and all(len(each) == 3 and each["Li"] + 3 * each["In"] == each["Cl"] for each in queries)
+    assert {"LiCl", "InCl3"} <= set(pd.read_csv("shortlist/competing.csv").query("e_above_hull == 0")["formula"])
+    table = pd.read_csv("shortlist/shortlist.csv")
+    (best,) = table.to_dict("records")
+    assert best["oxidation_states"] == "Li+1 In+3 Cl-1" and best["e_above_hull"] < 0.05
+    assert "LiCl" in best["decomposition"] and "InCl3" in best["decomposition"]
+    manual = (ROOT / "docs/shortlist.md").read_text()
+    assert not [column for column in table if f"`{column}`" not in manual]
+
+
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python") and page.stem not in USES], ids=lambda page: page.name
 )
@@ -103,6 +118,7 @@ def test_every_setting_is_documented():
         "structure-prediction": [csp.PredictionSettings, csp.EvaluationSettings],
         "reinforcement-learning": [rl.AgentTraining, PoolSettings],
         "clusters": [Launcher],
+        "shortlist": [ShortlistSettings],
     }.items():
         text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages.split())
         keys = {key for model in models for key in model.model_fields} - {"model", "name", "out"}
