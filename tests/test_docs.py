@@ -83,7 +83,7 @@ def test_compare_curves(tmp_path, monkeypatch):
 def test_find_a_crystal(tmp_path, monkeypatch):
     follow("docs/find-a-crystal.md", tmp_path, monkeypatch)
     queries = [Composition(formula) for formula in made.load_results("results/chlorides").queries["formula"]]
-    assert len(queries) == 4 and all(len(each) == 3 and each["Li"] + 3 * each["In"] == each["Cl"] for each in queries)
+    assert len(queries) == 3 and all(len(each) == 3 and each["Li"] + 3 * each["In"] == each["Cl"] for each in queries)
     assert {"LiCl", "InCl3"} <= set(pd.read_csv("shortlist/competing.csv").query("e_above_hull == 0")["formula"])
     table = pd.read_csv("shortlist/shortlist.csv")
     (best,) = table.to_dict("records")

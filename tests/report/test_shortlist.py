@@ -172,16 +172,16 @@ def test_a_folder_of_structures_with_one_fault_of_each_kind(tmp_path, empty_cach
     assert any("torn.cif" in warning for warning in table.attrs["warnings"])
 
 
-def test_a_row_says_when_the_second_hull_has_lost_a_phase_that_it_competes_with(tmp_path, empty_cache, monkeypatch):
-    calculate = EMT.calculate
-
-    def failing(self, atoms, *rest):
+class FailsOnCu3Au(EMT):
+    def calculate(self, atoms, *arguments, **options):
         if atoms.get_chemical_formula(empirical=True) == "AuCu3":
             raise RuntimeError("no answer")
-        calculate(self, atoms, *rest)
+        super().calculate(atoms, *arguments, **options)
 
-    monkeypatch.setattr(EMT, "calculate", failing)
-    keys = CHEAP | {"oracle": "sevennet-0", "second": "emt", "max_atoms": 1, "out": tmp_path}
+
+def test_a_row_says_when_the_second_hull_has_lost_a_phase_that_it_competes_with(tmp_path):
+    second = {"calculator": f"{__name__}:FailsOnCu3Au"}
+    keys = CHEAP | {"oracle": "sevennet-0", "second": second, "max_atoms": 1, "out": tmp_path}
     table = made.shortlist([gold(), gold("Au3Cu", 4.0)], **keys).set_index("formula")
     assert "no answer" in table.loc["Cu3Au", "verdict"] and "hull lacks Cu3Au" in table.loc["CuAu3", "verdict"]
 
@@ -211,6 +211,13 @@ def test_a_run_that_did_not_relax_is_ranked_only_once_relaxed(tmp_path):
     assert "did not relax its cells" in table.attrs["notes"][0] and table["formula"].tolist() == ["Cu3Au"]
 
 
+def test_a_crystal_that_the_run_withheld_is_known(tmp_path):
+    gold().write(tmp_path / "hidden.cif")
+    found = run(tmp_path / "run", [rattled(gold(), 0.02)], f"reference={tmp_path}/hidden.cif")
+    table = made.shortlist(found, **CHEAP, out=tmp_path / "out")
+    assert table.loc[0, ["flags", "worth_dft"]].tolist() == ["known", "no"] and "hidden" in table.loc[0, "verdict"]
+
+
 def test_corrections_reach_both_potentials_and_their_lack_is_pointed_out(tmp_path):
     keys = CHEAP | {"second": "sevennet-l3i5", "supercell": 4, "max_atoms": 1, "out": tmp_path}
     plain = made.shortlist(b1("NiO", 4.2), **keys | {"oracle": "sevennet-0"})
@@ -218,10 +225,7 @@ def test_corrections_reach_both_potentials_and_their_lack_is_pointed_out(tmp_pat
     assert corrected.loc[0, ["oracle", "second_oracle"]].tolist() == ["sevennet-0+mp2020", "sevennet-l3i5+mp2020"]
     shift = corrected.loc[0, "decomposition_energy"] - plain.loc[0, "decomposition_energy"]
     assert shift == pytest.approx((-2.541 - 0.687) / 2, abs=0.002)  # Materials Project's values for Ni and O
-    assert [any("corrections=mp2020" in line for line in each.attrs["warnings"]) for each in (plain, corrected)] == [
-        True,
-        False,
-    ]
+    assert "corrections=mp2020" in str(plain.attrs["warnings"]) and "Hubbard" not in str(corrected.attrs["warnings"])
     (oxygen,) = tmp_path.glob("espresso/O-*/relax.pwi")
     assert "starting_magnetization(1) = 0.3" in oxygen.read_text()
 

@@ -59,10 +59,11 @@ def pool(sources: Sources, listings: dict[System, list[Listing]], oracle: Oracle
             system = record.known.system
             pooled.candidates.setdefault(system, [])  # so that a system without any is still reported
             is_foreign = bool(why_relax_again(record, oracle))
-            pooled.known_geometries += [
-                Phase(each.label, each.given, math.nan, True) for each in (*record.known.entries, *record.known.failed)
-            ]
-            for entry in record.known.entries:
+            # What was hidden from the policy is known all the same, and not worth DFT again.
+            entries = record.known.entries + (record.reference.entries if record.reference else ())
+            pooled.known_geometries += [Phase(each.label, each.given, math.nan, True) for each in entries]
+            pooled.known_geometries += [Phase(each.label, each.given, math.nan, True) for each in record.known.failed]
+            for entry in entries:
                 # The paper's protocol gives every form of an element one energy, and keeps the cells unrelaxed.
                 if is_foreign or record.header.settings["protocol"] == "paper":
                     known[system][Listing(entry.label, entry.crystal)] = None
