@@ -22,7 +22,7 @@ from made.hull import Hull
 from made.io import Listing
 from made.known import frontier, strict_known_set
 
-KEPT_WITHIN = 0.025  # eV/atom of the hull
+KEPT_WITHIN = 0.01  # eV/atom of the hull
 MAX_DISAGREEMENT = 0.15  # eV/atom, in formation energy
 
 

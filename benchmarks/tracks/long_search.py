@@ -37,8 +37,8 @@ FORCE_CALLS = 80_000  # of the surrogate
 QUERIES = 1_000
 STAGES = 5  # after each, a fifth of the queries are spent
 MAX_ATOMS = 20
-KEPT_WITHIN = 0.15  # eV/atom of the hull
-MAX_KEPT = 2_000
+KEPT_WITHIN = 0.6  # eV/atom of the hull
+MAX_KEPT = 1_500
 SAME_ENERGY = 0.0005  # eV/atom, between two results of one formula
 QUERIES_PER_FORMULA = 2  # in one stage
 PARENT_SPREAD = 0.025  # eV/atom
@@ -252,10 +252,10 @@ class LongSearch:
         best = sorted(chosen, key=lambda crystal: chosen[crystal][0])[:count]
         sources = [chosen[crystal][1] for crystal in best]
         self.sent |= {crystal.key[:12] for crystal in best}
-        # A system with few crystals near its hull spends the rest on displaced copies of them.
+        # A system with few crystals near its hull spends the rest on new symmetric cells.
         rng = np.random.default_rng(self.progress["queries"])
-        best += [rattled(parent, rng) for parent in self.estimates.draw(count - len(best), rng)]
-        self.answers.add(self.oracle.evaluate_many(best), sources + ["rattled"] * (count - len(sources)))
+        others = self.candidates("other site", count - len(best), rng)
+        self.answers.add(self.oracle.evaluate_many(best + others), sources + ["other site"] * len(others))
         self.progress["queries"] += count
 
     def candidates(self, source, count, rng):

@@ -15,7 +15,7 @@ from made.envs.rounds import RoundEvaluator
 from made.envs.rules import Rules
 from made.envs.state import Query
 from made.errors import MadeError, unknown_name
-from made.known import sources
+from made.known import KnownLibrary, sources
 from made.known.binding import warn_of_unbound_elements
 from made.known.suitability import warn_of_weak_sources
 from made.oracles import DEFAULT_ORACLE, Evaluation, evaluate_all
@@ -105,6 +105,7 @@ class DiscoveryEnv(EpisodeEnv):
             sources.find(known, elements).listings,
             lambda crystals: evaluate_all(self._oracle, crystals, f"Relaxing the known {system_name(elements)} phases"),
         )
+        self._library = KnownLibrary(tuple(sources.as_list(known)), elements)
         self._evaluator.probes = [self._known.smallest]
         warn_of_unbound_elements(self._oracle, self._known)
         self._encoding = Encoding(elements, self._rules)
@@ -130,7 +131,9 @@ class DiscoveryEnv(EpisodeEnv):
 
     def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
         corrections = self._oracle.settings.corrections
-        return Episode(self._known, self._rules, self._seed, self._index, corrections=corrections), {}
+        return Episode(
+            self._known, self._rules, self._seed, self._index, library=self._library, corrections=corrections
+        ), {}
 
     def _structure(self, episode: Episode, action: Any) -> object:
         return self._encoding.decode(action) if isinstance(action, Mapping) else action

@@ -188,3 +188,11 @@ def test_status_tells_a_script_whether_a_run_is_finished():
     assert statuses() == (1, 1)
     RECORD.unlink()
     assert statuses() == (0, 3)
+
+
+def test_a_version_3_record_opens_with_its_reference_and_its_force_calls():
+    results = made.load_results(ROOT / "tests/fixtures/run-v3")
+    row = results.episodes.iloc[0]
+    assert (row["targets"], row["recall"], row["unseen_recall"], row["surrogate_force_calls"]) == (2, 1, 1, 135)
+    assert row["gap_closed"] == pytest.approx(0.9999, abs=1e-4)
+    assert results.scored[0].record.header.rules.constraints.require == ("Ni",)
