@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import POOLED, outcomes
+from helpers import POOLED, ROOT, outcomes
 
 import made
 from made import records
