@@ -1,15 +1,15 @@
 """The search behind frontier-v1's reference: 20 times an episode's queries and 4 times its surrogate budget.
 
-python benchmarks/tracks/long_search.py FOLDER SYSTEM... [--device cuda] [--force-calls 80000]
+python benchmarks/tracks/long_search.py FOLDER LIBRARY SYSTEM... [--device cuda] [--force-calls 80000]
 
 It needs the pyxtal extra. FOLDER keeps each system's progress, and the same command goes on from there. Candidates come
-from every generator that ships with its weights, and from changes to the best crystals so far. SevenNet-0 takes 30
-steps on each and finishes the most promising; the best of those go to the oracle. `frontier.py` writes the results out.
+from every generator that ships with its weights, from substitutions into LIBRARY's crystals of other systems, and from
+changes to the best crystals so far. SevenNet-0 takes 30 steps on each and finishes the most promising. The best of
+those go to the oracle, and `frontier.py` writes the results out.
 """
 
 import argparse
 import dataclasses
-import functools
 import gzip
 import itertools
 import json
@@ -19,13 +19,13 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import spglib
-from ase.data import atomic_numbers
+from cells import MAX_ATOMS, compacted, random_symmetric, rattled, with_other_site, with_vacancy
+from substitutions import substitutions
 from threadpoolctl import threadpool_limits
 
 from made import oracles
 from made._utils import atomic_write
-from made.crystals import Crystal, dense_volume, formula_space, parse_system, symmetry, why_not_solid
+from made.crystals import Crystal, formula_space, parse_system, why_not_solid
 from made.envs import Episode, Rules
 from made.hull import Hull
 from made.known import embedded, implausibility, strict_known_set
@@ -36,7 +36,6 @@ from made.policies.pipeline import narrow_space
 FORCE_CALLS = 80_000  # of the surrogate
 QUERIES = 1_000
 STAGES = 5  # after each, a fifth of the queries are spent
-MAX_ATOMS = 20
 KEPT_WITHIN = 0.6  # eV/atom of the hull
 MAX_KEPT = 1_500
 SAME_ENERGY = 0.0005  # eV/atom, between two results of one formula
@@ -47,64 +46,11 @@ FIRST_STEPS = 30
 FINISHED_WITHIN = 0.06  # eV/atom of the hull after the first steps
 CHECKED_BELOW = 0.02  # eV/atom below the hull
 MAX_DISAGREEMENT = 0.12  # eV/atom, between the two potentials on one geometry
-# Candidates in a round, from each source. The first rounds go through the templates.
-FIRST_ROUNDS = {"template": 600, "maskgxt": 20, "redecorated": 25, "other site": 100, "random sites": 60}
-LATER_ROUNDS = {"template": 120, "maskgxt": 20, "symmetric": 1, "random": 2}  # PyXtal takes a second a cell
-LATER_ROUNDS |= {"random sites": 250, "other site": 300, "redecorated": 60}
-LATER_ROUNDS |= {"rearranged": 6, "vacancy": 6, "rattled": 5}
-SPACE_GROUPS = (
-    11,
-    12,
-    14,
-    15,
-    36,
-    38,
-    55,
-    58,
-    59,
-    62,
-    63,
-    64,
-    65,
-    71,
-    72,
-    74,
-    82,
-    87,
-    88,
-    107,
-    113,
-    119,
-    121,
-    122,
-    123,
-)
-SPACE_GROUPS += (
-    127,
-    129,
-    136,
-    139,
-    140,
-    141,
-    146,
-    148,
-    156,
-    160,
-    162,
-    164,
-    166,
-    167,
-    176,
-    186,
-    187,
-    189,
-    191,
-    193,
-    194,
-)
-SPACE_GROUPS += (198, 215, 216, 217, 221, 225, 227)  # common among inorganic crystals
-SITE_TRIES = 24
-FILLINGS = 3  # of one set of sites
+# Candidates in a round, from each source; for the library, formulas. The first rounds go through the templates.
+FIRST_ROUNDS = {"library": 90, "template": 300, "maskgxt": 20, "redecorated": 20, "other site": 60}
+LATER_ROUNDS = {"library": 70, "template": 120, "maskgxt": 20, "symmetric": 1, "random": 2}  # PyXtal takes 1 s a cell
+LATER_ROUNDS |= {"random sites": 100, "other site": 200, "redecorated": 60}
+LATER_ROUNDS |= {"rearranged": 8, "vacancy": 8, "rattled": 12}
 GENERATORS = ("template", "maskgxt", "symmetric", "random")
 
 
@@ -161,7 +107,7 @@ def by_element_count(weights, element_counts):
 
 
 class LongSearch:
-    def __init__(self, system, path, device, force_calls=FORCE_CALLS):
+    def __init__(self, system, path, library, device, force_calls=FORCE_CALLS):
         self.force_calls = force_calls
         self.system = system
         self.path = path
@@ -174,6 +120,7 @@ class LongSearch:
         self.progress = read_progress(path) if path.exists() else self.begin()
         self.estimates = Results(system, self.progress["estimates"])
         self.answers = Results(system, self.progress["answers"])
+        self.substitutions = substitutions(library, system, MAX_ATOMS, self.progress["substituted"])
         self.tried = set(self.progress["tried"])
         self.sent = set(self.progress["sent"])
         known = strict_known_set(system, embedded.elements(system), self.screen.without_relaxing.evaluate_many)
@@ -187,7 +134,7 @@ class LongSearch:
 
         estimates = known(self.surrogate, embedded.prototypes(self.system))
         answers = known(self.oracle, embedded.elements(self.system))
-        counts = {"rounds": 0, "force_calls": 0, "queries": 0, "seconds": {}}
+        counts = {"rounds": 0, "force_calls": 0, "queries": 0, "substituted": 0, "seconds": {}}
         return counts | {"estimates": estimates, "answers": answers, "tried": [], "sent": []}
 
     def run(self):
@@ -196,7 +143,7 @@ class LongSearch:
             started = time.perf_counter()
             stage = progress["queries"] * STAGES // QUERIES
             if progress["force_calls"] < (stage + 1) * self.force_calls / STAGES:
-                self.explore(LATER_ROUNDS if progress.get("has_few_templates_left") else FIRST_ROUNDS)
+                self.explore(LATER_ROUNDS if stage > 1 else FIRST_ROUNDS)
             else:
                 self.query((stage + 1) * QUERIES // STAGES - progress["queries"])
             device = self.oracle.settings.device.replace("auto", "cpu")
@@ -214,8 +161,6 @@ class LongSearch:
                 if len(crystal.amounts) > 1 and crystal.key[:12] not in self.tried:
                     self.tried.add(crystal.key[:12])
                     trials[crystal] = source
-        if 4 * list(trials.values()).count("template") < counts.get("template", 0):
-            self.progress["has_few_templates_left"] = True
         hull = self.estimates.hull
         answers = self.counted(self.screen, list(trials))
         promising = {
@@ -266,6 +211,9 @@ class LongSearch:
             each = 3 if source == "template" else 1
             crystals = generator.generate(state, self.formulas(space, count // each, rng), each)
             return list(map(compacted, crystals)) if source == "random" else crystals
+        if source == "library":
+            self.progress["substituted"] += count
+            return list(itertools.chain(*itertools.islice(self.substitutions, count)))
         if source == "random sites":
             space = formula_space(self.system, MAX_ATOMS)
             crystals = (crystal for _ in range(20 * count) for crystal in random_symmetric(space, rng))
@@ -304,95 +252,10 @@ def read_progress(path):
     return stored
 
 
-def compacted(crystal):
-    """A random cell at a solid's density, or its first steps would say nothing of it."""
-    scale = (1.5 * dense_volume(crystal.numbers) / len(crystal) / crystal.volume_per_atom) ** (1 / 3)
-    return Crystal(crystal.numbers, crystal.cell * scale, crystal.fractions)
-
-
-@functools.cache
-def space_group_operations(number):
-    """Rotations, translations, and how many primitive cells the conventional one holds."""
-    hall = next(hall for hall in range(1, 531) if spglib.get_spacegroup_type(hall).number == number)
-    operations = spglib.get_symmetry_from_database(hall)
-    rotations = operations["rotations"]
-    return rotations, operations["translations"], int((rotations == np.eye(3)).all(axis=(1, 2)).sum())
-
-
-def random_sites(rng):
-    """A cell with 1 Å³ for each atom, and the orbits of a random space group that fill it. None if they clash."""
-    rotations, translations, centring = space_group_operations(int(rng.choice(SPACE_GROUPS)))
-    atoms = rng.integers(6, MAX_ATOMS + 1) * centring
-    basis = np.diag(np.exp(rng.normal(0, 0.4, 3))) + rng.normal(0, 0.15, (3, 3))
-    cell = np.linalg.cholesky((rotations.transpose(0, 2, 1) @ (basis @ basis.T) @ rotations).mean(axis=0))
-    cell *= (atoms / np.linalg.det(cell)) ** (1 / 3)
-    # Images that nearly coincide are merged, which puts a point on a special position.
-    points = rng.random((SITE_TRIES, 3))
-    for reach in (0.75, 0.75, 0.75):
-        gaps = (np.einsum("oij,pj->poi", rotations, points) + translations - points[:, None] + 0.5) % 1 - 0.5
-        is_near = np.linalg.norm(gaps @ cell, axis=2) < reach
-        points += (gaps * is_near[..., None]).sum(axis=1) / is_near.sum(axis=1, keepdims=True)
-    orbits = []
-    taken = np.empty((0, 3))
-    for point in points:
-        images = (rotations @ point + translations) % 1
-        orbit = images[np.unique((images.round(5) % 1) @ [1, np.pi, np.e**3], return_index=True)[1]]
-        if len(taken) + len(orbit) <= atoms:
-            gaps = (np.vstack([taken, orbit]) - point + 0.5) % 1 - 0.5
-            if (np.linalg.norm(gaps @ cell, axis=1) < 0.7).sum() == 1:
-                orbits.append(orbit)
-                taken = np.vstack([taken, orbit])
-    return (cell, orbits, centring) if len(orbits) > 1 and len(taken) >= 0.7 * atoms else None
-
-
-def random_symmetric(space, rng):
-    """A few fillings of one set of sites. It is many times quicker than PyXtal, as the formula follows from them."""
-    if not (sites := random_sites(rng)):
-        return
-    cell, orbits, centring = sites
-    sizes = np.array([len(orbit) for orbit in orbits])
-    kinds = rng.integers(len(space.elements), size=(SITE_TRIES, len(orbits)))
-    counts = np.eye(len(space.elements), dtype=int)[kinds].transpose(0, 2, 1) @ sizes // centring
-    fitting = kinds[space.find(counts) >= 0][:FILLINGS]
-    # Each orbit stands in as an element of its own, so that one primitive cell serves all the fillings.
-    labelled = Crystal(np.repeat(np.arange(len(orbits)) + 1, sizes), 3 * cell, np.vstack(orbits))
-    frame = symmetry.primitive(labelled) if centring > 1 and len(fitting) else labelled
-    numbers = np.array([atomic_numbers[symbol] for symbol in space.elements])
-    for filling in fitting if len(frame) <= MAX_ATOMS else ():
-        yield compacted(Crystal(numbers[filling][frame.numbers - 1], frame.cell, frame.fractions))
-
-
-orbits_of = functools.lru_cache(maxsize=4096)(symmetry.orbits)
-
-
-def with_other_site(parent, system, rng):
-    """One set of equivalent sites gets another element, or two sets exchange theirs, so the symmetry is kept."""
-    orbits = orbits_of(parent)
-    numbers = parent.numbers.copy()
-    first, second = rng.choice(len(parent), 2, replace=False)
-    is_exchange = numbers[first] != numbers[second] and rng.random() < 0.4
-    others = [atomic_numbers[symbol] for symbol in system if atomic_numbers[symbol] != numbers[first]]
-    numbers[orbits == orbits[first]] = numbers[second] if is_exchange else rng.choice(others)
-    if is_exchange:
-        numbers[orbits == orbits[second]] = parent.numbers[first]
-    return mutations.resized(Crystal(numbers, parent.cell, parent.fractions), parent)
-
-
-def with_vacancy(parent, rng):
-    host = mutations.supercell(parent, MAX_ATOMS + 1, rng)
-    kept = np.arange(len(host)) != rng.integers(len(host))
-    return Crystal(host.numbers[kept], host.cell, host.fractions[kept])
-
-
-def rattled(parent, rng):
-    """A symmetric crystal may sit on a saddle point, which a relaxation never leaves."""
-    host = mutations.supercell(parent, MAX_ATOMS, rng)
-    return Crystal.from_positions(host.numbers, host.cell, host.positions + rng.normal(0, 0.1, (len(host), 3)))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
+    parser.add_argument("library")
     parser.add_argument("systems", nargs="+")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--force-calls", type=int, default=FORCE_CALLS)
@@ -401,4 +264,4 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         for name in arguments.systems:
             path = arguments.folder / f"{name}.json.gz"
-            LongSearch(parse_system(name), path, arguments.device, arguments.force_calls).run()
+            LongSearch(parse_system(name), path, arguments.library, arguments.device, arguments.force_calls).run()
