@@ -11,6 +11,11 @@ from made.errors import MadeError, SurrogateBudgetSpent
 
 if TYPE_CHECKING:
     from made import csp, envs, oracles, policies
+    from made.api.choices import available, sample_systems
+    from made.api.reading import import_results, status, transcript
+    from made.api.relaxing import relax
+    from made.api.running import run
+    from made.api.training import build_pool, train
     from made.envs.pools import load_pool
     from made.io.reading import read_structures
     from made.report.leaderboard import write_leaderboard
@@ -22,14 +27,23 @@ __version__ = "0.1.0"
 __all__ = [
     "MadeError",
     "SurrogateBudgetSpent",
+    "available",
+    "build_pool",
     "csp",
     "envs",
+    "import_results",
     "load_pool",
     "load_results",
     "oracles",
     "policies",
     "read_structures",
+    "relax",
+    "run",
+    "sample_systems",
     "shortlist",
+    "status",
+    "train",
+    "transcript",
     "verify",
     "write_leaderboard",
 ]
@@ -40,6 +54,15 @@ gymnasium.register("made/Composition-v0", entry_point="made.rl.composition:Compo
 gymnasium.register("made/Selection-v0", entry_point="made.rl.selection:SelectionEnv", disable_env_checker=True)
 
 _FUNCTIONS = {
+    "available": "made.api.choices",
+    "sample_systems": "made.api.choices",
+    "import_results": "made.api.reading",
+    "status": "made.api.reading",
+    "transcript": "made.api.reading",
+    "relax": "made.api.relaxing",
+    "run": "made.api.running",
+    "build_pool": "made.api.training",
+    "train": "made.api.training",
     "load_pool": "made.envs.pools",
     "load_results": "made.report.results",
     "read_structures": "made.io.reading",

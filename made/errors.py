@@ -1,9 +1,10 @@
 """The error that users are meant to read, and help with wording it."""
 
+import contextlib
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 MAX_CHOICES_LISTED = 16
 MIN_SECRET_LENGTH = 8
@@ -80,3 +81,15 @@ def is_secret(name: str) -> bool:
 def words_of(name: str) -> list[str]:
     """Of `access_token`, `Access-Token` or `accessToken`, in lower case."""
     return [word.lower() for word in re.split("[-_]|(?<=[a-z])(?=[A-Z])(?!Word)", name)]
+
+
+@contextlib.contextmanager
+def plain_file_errors() -> Iterator[None]:
+    """Also a decorator."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        what = f"Cannot use {error.filename}" if error.filename else "The system refused"
+        raise MadeError(f"{what}: {error.strerror or error}. Check the path, its permissions and the disk.") from error

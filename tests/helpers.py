@@ -28,6 +28,15 @@ ROOT = Path(__file__).parents[1]
 SHARED_STRUCTURES = ROOT.parent / "shared/data/mp-structures.extxyz.gz"
 QUICK = ["systems=[Al-Ni]", "oracle=sevennet-0", "known=elements", "max_atoms=6", "budget=3", "episodes=1", "workers=1"]
 POOLED = ["pool=quickstart", "systems=[Sm-Y-Zr]", "budget=3", "episodes=1", "workers=1"]
+EMT = {
+    "systems": "Al-Ni",
+    "oracle": "emt",
+    "known": "elements",
+    "max_atoms": 6,
+    "budget": 3,
+    "episodes": 1,
+    "workers": 1,
+}
 
 
 def b2(formula="NiAl", a=2.89):
@@ -182,3 +191,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def run_notebook(notebook, folder):
+    """Executes a notebook, or cells of code, in a real Jupyter kernel. Returns the outputs of each cell."""
+    import nbclient
+    import nbformat
+
+    if isinstance(notebook, list):
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in notebook])
+    else:
+        notebook = nbformat.read(notebook, as_version=4)
+    nbclient.execute(notebook, cwd=str(folder), timeout=600)
+    return [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]

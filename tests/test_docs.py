@@ -7,7 +7,7 @@ import sys
 
 import pandas as pd
 import pytest
-from helpers import ROOT, b2
+from helpers import ROOT, b2, run_notebook
 from pymatgen.core import Composition
 
 import made
@@ -19,9 +19,10 @@ from made.oracles.potentials.espresso import EspressoSettings
 from made.oracles.settings import OracleSettings
 from made.policies import registry
 from made.rl import settings as rl
+from made.runner.composing import compose, compose_all
 from made.runner.launchers.settings import Launcher
 from made.runner.pool_building import PoolSettings
-from made.runner.settings import Sweep, compose, compose_all
+from made.runner.settings import Sweep
 from made.runner.shortlist.settings import ShortlistSettings
 
 pytestmark = pytest.mark.slow
@@ -78,6 +79,13 @@ def test_compare_curves(tmp_path, monkeypatch):
         "curves.pdf",
     ):
         assert (tmp_path / file).exists()
+
+
+def test_the_tutorial(tmp_path):
+    outputs = run_notebook(ROOT / "docs/tutorial.ipynb", tmp_path)
+    gains = made.load_results(tmp_path / "results/tutorial").summary.set_index("policy")["gap_closed"]
+    assert gains["substitute"] > gains["scatter"] and (tmp_path / "curves.pdf").exists()
+    assert all("image/png" in each[-1]["data"] for each in outputs[-3:])
 
 
 def test_find_a_crystal(tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
-"""The search behind frontier-v1's reference: 20 times an episode's queries and 4 times its surrogate budget.
+"""The search behind frontier-v1's reference: 20 times an episode's queries and 3 times its surrogate budget.
 
-python benchmarks/tracks/long_search.py FOLDER LIBRARY SYSTEM... [--device cuda] [--force-calls 80000]
+python benchmarks/tracks/long_search.py FOLDER LIBRARY SYSTEM... [--device cuda] [--force-calls 60000]
 
 It needs the pyxtal extra. FOLDER keeps each system's progress, and the same command goes on from there. Candidates come
 from every generator that ships with its weights, from substitutions into LIBRARY's crystals of other systems, and from
@@ -33,7 +33,7 @@ from made.policies import registry
 from made.policies.adaptive import mutations
 from made.policies.pipeline import narrow_space
 
-FORCE_CALLS = 80_000  # of the surrogate
+FORCE_CALLS = 60_000  # of the surrogate
 QUERIES = 1_000
 STAGES = 5  # after each, a fifth of the queries are spent
 KEPT_WITHIN = 0.6  # eV/atom of the hull

@@ -1,6 +1,6 @@
 """What any program needs: files, progress, settings, optional packages and worker processes."""
 
-from made._utils.console import notice, notice_once, progress, tracked
+from made._utils.console import logger, notice, notice_once, progress, tracked, warn
 from made._utils.files import (
     atomic_write,
     cache_folder,

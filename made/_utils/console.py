@@ -1,14 +1,17 @@
-"""Progress bars and notices, on standard error."""
+"""Progress bars, and notices through the logger `made`, on standard error."""
 
 import functools
+import logging
 import multiprocessing
+import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from tqdm import tqdm
 
 QUIET_SECONDS = 1.0  # work that ends sooner shows no bar
 LOG_EVERY_SECONDS = 15.0
@@ -19,6 +22,25 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 _is_silent = False
 
 
+class _ToConsole(logging.Handler):
+    """It steps aside for a program that sends its own logging to the console."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        handlers = logging.getLogger().handlers if logger.propagate else []
+        streams = [getattr(each, "stream", None) for each in handlers if each.level <= record.levelno]
+        if sys.stderr in streams or sys.stdout in streams:
+            return
+        if _console.is_jupyter:
+            tqdm.write(record.getMessage(), sys.stderr)
+        else:
+            _console.print(record.getMessage())
+
+
+logger = logging.getLogger("made")
+logger.addHandler(_ToConsole(logging.INFO))
+logger.setLevel(logger.level or logging.INFO)
+
+
 def silence_bars() -> None:
     """Workers leave the terminal to the driver."""
     global _is_silent
@@ -26,10 +48,14 @@ def silence_bars() -> None:
 
 
 def notice(message: str) -> None:
-    _console.print(message)
+    logger.info(message)
 
 
-notice_once = functools.cache(notice)
+def warn(message: str) -> None:
+    logger.warning(message)
+
+
+notice_once = functools.cache(warn)
 
 
 def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:
@@ -40,10 +66,14 @@ def tracked(description: str, items: Collection[Item]) -> Iterator[Item]:
 
 
 @contextmanager
-def progress(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int | None) -> Iterator[Callable[[int], Any]]:
     """Yields a function to call with the amount done: a bar on a terminal, a line now and then in a log."""
-    if _is_silent or multiprocessing.parent_process():
+    if _is_silent or multiprocessing.parent_process() or not logger.isEnabledFor(logging.INFO):
         yield lambda done: None
+        return
+    if _console.is_jupyter:  # where Rich's bars need ipywidgets
+        with tqdm(desc=description, total=total, unit="", delay=QUIET_SECONDS, mininterval=0.5) as line:
+            yield lambda done: line.update(done - line.n)
         return
     columns = [BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()]
     bar = Progress(TextColumn("{task.description}", markup=False), *columns, console=_console, transient=True)

@@ -35,4 +35,4 @@ def as_csv(table: "pd.DataFrame") -> bytes:
         return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
     words = {name: table[name].map(inert) for name in table.select_dtypes(exclude=["number", "bool"])}
-    return table.assign(**words).to_csv(index=False, lineterminator="\n").encode()
+    return table.assign(**words).rename(columns=inert).to_csv(index=False, lineterminator="\n").encode()

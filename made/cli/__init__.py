@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 import made
-from made.errors import MadeError, unknown_name
+from made.errors import MadeError, plain_file_errors, unknown_name
 
 EXIT_BAD_INPUT = 2
 EXIT_INTERRUPTED = 130
@@ -17,11 +17,12 @@ examples:
   made run demo
   made run frontier-v1 'policies=[./mine.py:MyPolicy]'
   made run sweep.yaml episodes=10
+  made run -m sweep.yaml seed=0,1
   made run 'systems=[Al-Cu-Ni]' 'policies=[random,./mine.py:MyPolicy]' budget=20 out=results/try
 
 keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, batch, objectives,
       constraints, track, reference, withhold, surrogate, surrogate_budget, episodes, seed, workers, launcher,
-      pool, grid, out; and nested ones, such as oracle.fmax, objectives.density.max, llm.model or policies.NAME.KEY"""
+      pool, grid, funnel, callbacks, out; and nested ones, such as oracle.fmax, llm.model or policies.NAME.KEY"""
 TRAIN_EXAMPLES = """\
 examples:
   made train maskgxt data=my-structures/ minutes=30 out=results/mine
@@ -73,18 +74,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             garbage.collect_less_often()
         with garbage.importing():
             command = importlib.import_module(f"made.cli.{arguments.command}_command")
-        return command.main(arguments)
+        with plain_file_errors():
+            return command.main(arguments)
     except BrokenPipeError:  # a pager was closed
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except MadeError as error:
         print(f"made: {error}", file=sys.stderr)
-        return EXIT_BAD_INPUT
-    except OSError as error:
-        what = f"Cannot use {error.filename}" if error.filename else "The system refused"
-        print(
-            f"made: {what}: {error.strerror or error}. Check the path, its permissions and the disk.", file=sys.stderr
-        )
         return EXIT_BAD_INPUT
     except KeyboardInterrupt:
         print("\nmade: Stopped. The same command goes on from here.", file=sys.stderr)
@@ -103,6 +99,11 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     run = command("run", "Run a sweep. The same command again resumes or extends it.", RUN_EXAMPLES)
     run.add_argument("words", nargs="*", metavar="[NAME | FILE.yaml] key=value", help="a sweep, then changes to it")
     run.add_argument("--dry-run", action="store_true", help="check the sweep and list its episodes, but run nothing")
+    run.add_argument("-m", "--multirun", action="store_true", help="run each value of key=a,b or key=range(0,5)")
+    run.add_argument("-c", "--cfg", choices=["job"], help="print the settings as YAML, and run nothing")
+    run.add_argument("--resolve", action="store_true", help="as Hydra has it; --cfg always fills in ${...}")
+    run.add_argument("-cd", "--config-dir", "-cp", "--config-path", metavar="DIR", help="your own config folder")
+    run.add_argument("-cn", "--config-name", metavar="NAME", help="the sweep file in it (default: config)")
 
     status = command("status", "Show how far a run has come, and what has failed.")
     status.add_argument("folder", metavar="DIR", help="the `out` folder of a run")
@@ -116,6 +117,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     report.add_argument("--convention", choices=["pooled", "paper"], default="pooled", help="how AF and EF are defined")
     report.add_argument("--out", metavar="DIR", help="where to write (default: report/ in the first DIR)")
     report.add_argument("--tolerance", type=float, metavar="EV", help="score again at this tolerance, in eV/atom")
+    report.add_argument("--budget", type=int, metavar="QUERIES", help="score only the first queries of each episode")
     report.add_argument("--identity", choices=["relaxed", "submitted"], help="judge novelty again on this geometry")
     report.add_argument("--library", metavar="PATH", help="the templates that a new structure type is absent from")
     formats = "also write any of parquet, md, tex, svg, pdf, cif, extxyz, with commas between; or all"

@@ -55,10 +55,7 @@ def _evaluate(file: str | None, words: Sequence[str]) -> None:
 
 
 def _ablate(family: str | None, words: Sequence[str]) -> None:
-    from made.cli.train_command import training_values
-    from made.csp.ablation import Ablation, ablate
-
     if family is None:
         raise MadeError("Give the family to withhold, as in `made csp ablate 1:1:2 data=mp-20 minutes=10`.")
-    settings = Ablation.parse({"out": "results/csp/ablation"} | training_values(words))
-    print(f"{ablate(family, settings)}Each target's outcome is in {settings.out / 'targets.csv'}.")
+    table = csp.ablate(family, *words)
+    print(f"{table.attrs['summary']}Each target's outcome is in {table.attrs['out'] / 'targets.csv'}.")

@@ -1,16 +1,11 @@
 """`made import`"""
 
 from argparse import Namespace
-from pathlib import Path
 
-from made._utils import notice
-from made.metrics.importing import import_run
+from made.api.reading import import_results
 
 
 def main(arguments: Namespace) -> int:
-    out = Path(arguments.out).expanduser()
-    count, problems = import_run(arguments.folder, out, arguments.policy, arguments.budget)
-    for problem in problems:
-        notice(f"Left out {problem}")
-    print(f"Imported {count} episode(s) into {out}. `made report` scores them.")
+    count, problems = import_results(arguments.folder, arguments.out, policy=arguments.policy, budget=arguments.budget)
+    print(f"Imported {count} episode(s) into {arguments.out}. `made report` scores them.")
     return int(bool(problems))

@@ -13,7 +13,8 @@ def main(arguments: Namespace) -> int:
     formats = parse_formats(arguments.export.split(","))
     folder = Path(arguments.out or Path(existing_path(arguments.folders[0], "results folder"), "report")).expanduser()
     require_writable(folder)
-    options = {key: getattr(arguments, key) for key in ("baseline", "convention", "tolerance", "identity", "library")}
+    keys = ("baseline", "convention", "tolerance", "identity", "library", "budget")
+    options = {key: getattr(arguments, key) for key in keys}
     results = load_results(*arguments.folders, **options)
     print(summary_text(results))
     files = write_report(results, folder, formats)

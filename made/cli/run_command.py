@@ -4,39 +4,54 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from made import records
-from made._utils import as_text, notice, text_table
-from made.runner import plan
-from made.runner.settings import Sweep, compose_all
-from made.runner.sweep import check, run
+import yaml
 
-FAILURES_SHOWN = 10
+from made import records
+from made._utils import as_text, text_table, warn
+from made.api.running import failure_text, planned, play, settings_of, summarise
+from made.errors import MadeError
+from made.runner import plan
+from made.runner.settings import Sweep
+from made.runner.sweep import check
 
 
 def main(arguments: Namespace) -> int:
-    words = list(arguments.words)
-    out, sweeps = compose_all(words.pop(0) if words and "=" not in words[0] else None, words)
-    checked = [check(sweep, will_play=not arguments.dry_run) for sweep in sweeps]
-    if arguments.dry_run:
-        print(_listing(sweeps), end="")
-        return 0
-    failures = run(out, checked)
+    with planned(_words(arguments), {}, arguments.multirun) as prepared:
+        sweeps = [sweep for variants in prepared.sweeps.values() for sweep in variants]
+        if arguments.cfg:
+            print(yaml.safe_dump_all(map(settings_of, sweeps), sort_keys=False, allow_unicode=True), end="")
+            return 0
+        if arguments.dry_run:
+            for sweep in sweeps:
+                check(sweep, will_play=False)
+            print(_listing(sweeps), end="")
+            return 0
+        failures = play(prepared)
     try:
-        if records.run_folders(out) or not failures:
-            _summarise(out)
+        if folders := [out for out in prepared.sweeps if records.run_folders(out) or not failures]:
+            _summarise(folders)
     finally:  # a fault in the summary must not hide these
         if failures:
-            shown = [f"  {episode}: {reason}" for episode, reason in list(failures.items())[:FAILURES_SHOWN]]
-            notice("\n".join([f"{len(failures)} episode(s) failed. The same command tries them again.", *shown]))
+            warn(failure_text(failures))
     return int(bool(failures))
 
 
-def _summarise(out: Path) -> None:
-    from made.report.results import load_results
-    from made.report.text import summary_text, write_summary
+def _words(arguments: Namespace) -> list[object]:
+    """Hydra's way to name the sweep file comes to the same as giving its path first."""
+    if not (arguments.config_name or arguments.config_dir):
+        return list(arguments.words)
+    name = arguments.config_name or "config"
+    path = Path(arguments.config_dir or ".", name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
+    if names := [word for word in arguments.words if "=" not in word and not word.startswith("~")]:
+        raise MadeError(f"Both {path} and {names[0]} name the sweep. Give one of them.")
+    return [path, *arguments.words]
 
-    write_summary(results := load_results(out), out / "report")
-    print(f"\n{summary_text(results)}\nThe table and the curves are in {out / 'report'}; `made report` adds the page.")
+
+def _summarise(folders: Sequence[Path]) -> None:
+    from made.report.text import summary_text
+
+    text = summary_text(summarise(folders))
+    print(f"\n{text}\nThe table and the curves are in {folders[0] / 'report'}; `made report` adds the page.")
 
 
 def _listing(sweeps: Sequence[Sweep]) -> str:

@@ -1,6 +1,7 @@
 """Named YAML files (sweeps, tasks, policies, oracles, launchers), shipped or the user's own."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ _FOLDERS = {
 }
 _PATH_KEYS = {"type", "calculator", "systems", "task", "weights", "oracle", "surrogate", "policies", "start_from"}
 _PATH_KEYS |= {"planner", "generator", "generators", "filter", "filters", "selector", "selectors", "function"}
+_PATH_KEYS |= {"_target_", "callbacks"}
 # For these a bare word may be a folder too.
 _DATA_KEYS = {"known", "path", "data", "exclude", "library", "targets", "predictions", "training", "polymorphs"}
 _DATA_KEYS |= {"reference", "replay", "pool", "pseudo_dir"}
@@ -47,7 +49,7 @@ def load(kind: str, reference: object) -> dict[str, Any]:
     """The settings in a shipped file, given its name, or in a user's file, given its path."""
     if is_yaml_path(reference):
         path = Path(str(reference)).expanduser()
-        return _anchored(read_mapping(path), path.absolute().parent)
+        return anchored(read_mapping(path), path.absolute().parent)
     if reference not in names(kind):
         raise unknown_name(kind, reference, names(kind), "`made list` shows what is available.")
     return read_mapping(_ROOT / _FOLDERS[kind] / f"{reference}.yaml")
@@ -67,9 +69,14 @@ def merged(base: Any, changes: Any) -> Any:
         return changes
     if isinstance(base, str):
         base = {"type": base}
-    if not isinstance(base, dict) or changes.get("type", base.get("type")) != base.get("type"):
+    if not isinstance(base, dict) or type_of(changes) not in (None, type_of(base)):
         return changes
     return base | {key: merged(base.get(key), value) for key, value in changes.items()}
+
+
+def type_of(spec: Mapping[str, Any]) -> Any:
+    """Hydra's `_target_` is another word for `type`."""
+    return spec.get("_target_", spec.get("type"))
 
 
 def without_split(source: str) -> tuple[str, str | None]:
@@ -78,12 +85,12 @@ def without_split(source: str) -> tuple[str, str | None]:
     return (path, split) if path and split in {"train", "val", "test"} else (source, None)
 
 
-def _anchored(value: Any, folder: Path, key: object = None) -> Any:
+def anchored(value: Any, folder: Path, key: object = None) -> Any:
     """Paths in a file mean the things beside that file, where there are such, wherever the command is run."""
     if isinstance(value, dict):
-        return {name: _anchored(item, folder, name) for name, item in value.items()}
+        return {name: anchored(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_anchored(item, folder, key) for item in value]
+        return [anchored(item, folder, key) for item in value]
     if isinstance(value, str) and key in _PATH_KEYS | _DATA_KEYS:
         path, marker, attribute = value.partition(".py:")
         is_name = key not in _DATA_KEYS and not any(sign in value for sign in "./\\")

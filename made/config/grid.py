@@ -11,7 +11,7 @@ from made._utils import digest
 from made.errors import MadeError
 
 MAX_VARIANTS = 1000
-FIXED_KEYS = {"out", "grid", "workers", "launcher", "episodes"}
+FIXED_KEYS = {"out", "grid", "workers", "launcher", "episodes", "callbacks"}
 
 Axes = dict[tuple[str, ...], list[Any]]
 
@@ -42,7 +42,7 @@ def variants(axes: Axes) -> list[Variant]:
     names = [keys[-1] if lasts.count(keys[-1]) == 1 else ".".join(keys) for keys in axes]
     found = [
         Variant(
-            ", ".join(f"{name}={_text(value)}" for name, value in zip(names, values, strict=True)),
+            ", ".join(f"{name}={as_text(value)}" for name, value in zip(names, values, strict=True)),
             list(zip(map(list, axes), values, strict=True)),
         )
         for values in itertools.product(*axes.values())
@@ -58,9 +58,9 @@ def folder_name(label: str) -> str:
     return safe if safe == plain else f"{safe}-{digest(label)[:6]}"
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, Mapping):
-        return "+".join(_text(item) if key == "type" else f"{key}={_text(item)}" for key, item in value.items())
+        return "+".join(as_text(item) if key == "type" else f"{key}={as_text(item)}" for key, item in value.items())
     if isinstance(value, list):
-        return "+".join(map(_text, value)) or "none"
+        return "+".join(map(as_text, value)) or "none"
     return Path(value).name if isinstance(value, str) and value.startswith(("/", "./", "~")) else str(value)

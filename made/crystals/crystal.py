@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,7 @@ class Crystal:
         numbers: Each atom's atomic number.
         cell: The lattice vectors as rows, in Å.
         fractions: Each atom's fractional coordinates.
+        info: A candidate's metadata, from its generator. It plays no part in comparing crystals.
 
     Examples:
         >>> crystal = made.policies.Crystal.of(bulk("NaCl", "rocksalt", a=5.64, cubic=True))
@@ -49,6 +50,7 @@ class Crystal:
     numbers: np.ndarray
     cell: np.ndarray
     fractions: np.ndarray
+    info: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, dtype in (("numbers", np.int64), ("cell", np.float64), ("fractions", np.float64)):
@@ -64,7 +66,7 @@ class Crystal:
 
     @classmethod
     def of(cls, structure: object) -> "Crystal":
-        """From a pymatgen Structure or an ASE Atoms. Oxidation states, isotopes and site data are dropped."""
+        """From a pymatgen Structure or an ASE Atoms. Oxidation states, isotopes and other data are dropped."""
         if isinstance(structure, Crystal):
             return structure
         if isinstance(structure, Atoms):
@@ -106,12 +108,12 @@ class Crystal:
     @property
     def structure(self) -> Structure:
         """A new pymatgen Structure."""
-        return Structure(Lattice(self.cell.copy()), self.symbols, self.fractions.copy())
+        return Structure(Lattice(self.cell.copy()), self.symbols, self.fractions.copy(), properties=dict(self.info))
 
     @property
     def atoms(self) -> Atoms:
         """A new ASE Atoms."""
-        return Atoms(numbers=self.numbers, cell=self.cell, positions=self.positions, pbc=True)
+        return Atoms(numbers=self.numbers, cell=self.cell, positions=self.positions, pbc=True, info=dict(self.info))
 
     @property
     def positions(self) -> np.ndarray:
@@ -166,7 +168,7 @@ class Crystal:
         return hash(self.key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Crystal, (self.numbers, self.cell, self.fractions)  # copies stay read-only
+        return Crystal, (self.numbers, self.cell, self.fractions, self.info)  # copies stay read-only
 
     def __repr__(self) -> str:
         return f"<Crystal {self.formula}, {self.volume_per_atom:.1f} Å³/atom>"

@@ -7,13 +7,13 @@ import pandas as pd
 from pydantic import PositiveInt
 
 from made._utils import as_csv, as_text, notice, text_table, write_files
+from made.config.overrides import changes_of, with_changes, with_overrides
 from made.crystals.matching import coverage
 from made.csp import methods, protocols, statistics
 from made.csp.evaluation import primitive_targets
 from made.errors import MadeError
 from made.io import datasets
-from made.models.maskgxt.settings import MaskGxtTraining
-from made.models.maskgxt.training.run import train
+from made.models.maskgxt.settings import MaskGxtTraining, values_of_size
 from made.policies.generators.maskgxt import MaskGxtGenerator
 
 TESTS = ("match rate", *protocols.STRICT_TESTS)
@@ -25,8 +25,29 @@ class Ablation(MaskGxtTraining):
     size: PositiveInt = 500  # the most targets from the family, and from the rest
 
 
-def ablate(family: str, settings: Ablation) -> str:
-    """Train with and without the family for the same number of steps, and compare them. Returns the report."""
+def ablate(family: str, *words: str, **keys: Any) -> pd.DataFrame:
+    """Train MaskGXT with and without a family for the same number of steps, and compare. It is `made csp ablate`.
+
+    Args:
+        family: The stoichiometry to withhold, such as `1:1:2`.
+        *words: A MaskGXT size or a YAML file, and any `key=value` words.
+        **keys: Those of `made train maskgxt`, and `targets` and `size`.
+
+    Returns:
+        A row for each target. Its `attrs` hold the `summary` as text, and the folder `out`.
+
+    Examples:
+        >>> try:
+        ...     table = made.csp.ablate("1:1:2", data="mp-20", minutes=10, withhold="1:3")
+        ... except made.MadeError as error:
+        ...     print(str(error)[:31])
+        An ablation trains from scratch
+    """
+    from made.models.maskgxt.training.run import train  # PyTorch is slow to import
+
+    named = bool(words) and "=" not in words[0]
+    values = with_overrides(values_of_size(words[0] if named else None), words[named:])
+    settings = Ablation.parse({"out": "results/csp/ablation"} | with_changes(values, changes_of(keys)))
     ratio = datasets.parse_family(family)
     family = ":".join(map(str, ratio))
     if settings.start_from or settings.withhold:
@@ -58,7 +79,8 @@ def ablate(family: str, settings: Ablation) -> str:
     table["outcome"] = np.where(table["full consensus"], outcomes, "")
     report = _report(family, table, runs)
     write_files(settings.out, {"summary.txt": report.encode(), "targets.csv": as_csv(table)})
-    return report
+    table.attrs = {"summary": report, "out": settings.out}
+    return table
 
 
 def _report(family: str, table: pd.DataFrame, runs: dict[str, Any]) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from made.crystals import Crystal, InvalidStructure, system_name, why_not_solid
+from made.crystals import Crystal, InvalidStructure, system_name, why_not_solid, with_metadata
 from made.crystals.matching import Matcher, matches
 from made.envs.counter import DiscoveryCounter
+from made.envs.funnel import Funnel
 from made.envs.novelty import PaperNovelty, StrictNovelty
 from made.envs.objectives import Target
 from made.envs.rules import Rules
@@ -34,6 +35,7 @@ class Episode:
         library: KnownLibrary | None = None,
         *,
         corrections: str | None = None,
+        keeps_candidates: bool = False,
     ) -> None:
         self.known = known
         self.rules = rules
@@ -42,6 +44,7 @@ class Episode:
         self._novelty = (StrictNovelty if rules.protocol == "strict" else PaperNovelty)(known, matcher)
         self._seed = seed
         self._corrections = corrections
+        self._keeps_candidates = keeps_candidates
         self._shown_constraints = rules.constraints.model_copy(deep=True)  # a policy could alter their dicts
         self._stream = (zlib.crc32(system_name(known.system).encode()), index)
         self._pending: deque[tuple[Crystal | None, str]] = deque()  # each proposal of the round, and why it is refused
@@ -71,6 +74,10 @@ class Episode:
     def round_left(self) -> int:
         return min(self.rules.batch - len(self._pending), self.budget_left)
 
+    def set_budget(self, budget: int) -> None:
+        self.rules = self.rules.model_copy(update={"budget": budget})
+        self._state = None
+
     def seed_sequence(self, step: int) -> np.random.SeedSequence:
         """Every random stream comes from (seed, system, episode, step), never from what ran before."""
         return np.random.SeedSequence(self._seed, spawn_key=(*self._stream, step))
@@ -94,7 +101,7 @@ class Episode:
 
     def evaluate_pending(self, evaluate_all: Callable[[list[Crystal]], Iterable[Evaluation]]) -> Iterator[Query]:
         """Answer the pending proposals. They are judged in order, so of two that are alike only the first is unique."""
-        answers = iter(evaluate_all([crystal for crystal, refusal in self._pending if crystal and not refusal]))
+        answers = iter(evaluate_all([_bare(crystal) for crystal, refusal in self._pending if crystal and not refusal]))
         while self._pending:
             yield self._answer(*self._pending[0], lambda _: next(answers))
 
@@ -104,13 +111,16 @@ class Episode:
 
     def apply(self, query: Query) -> Query:
         """Move the hull by a judged query, in place of the first pending one. This replays a record."""
-        return self._add(query.submitted, query.evaluation, query.novel, query.unique, query.eligible)
+        crystal = query.submitted
+        if crystal and query.metadata:
+            crystal = dataclasses.replace(crystal, info=query.metadata)
+        return self._add(crystal, query.evaluation, query.novel, query.unique, query.eligible)
 
     def _screened(self, proposal: object) -> tuple[Crystal | None, str]:
         """The proposal as a crystal, if it is one, and why it may not go to the oracle, if so."""
         crystal = None
         try:
-            self._admit(crystal := Crystal.of(proposal))
+            self._admit(crystal := with_metadata(proposal))
         except Exception as error:
             return crystal, describe(error)
         return crystal, ""
@@ -118,7 +128,7 @@ class Episode:
     def _answer(self, crystal: Crystal | None, refusal: str, evaluate: Callable[[Crystal], Evaluation]) -> Query:
         if crystal is None or refusal:
             return self._add(crystal, Evaluation(Status.INVALID, refusal))
-        evaluation = self._believable(evaluate(crystal))
+        evaluation = self._believable(evaluate(_bare(crystal)))
         if evaluation.energy_per_atom is None:
             return self._add(crystal, evaluation)
         novel, unique, eligible = self._novelty.judge(crystal, evaluation)
@@ -134,6 +144,8 @@ class Episode:
         unique: bool = False,
         eligible: bool = False,
     ) -> Query:
+        metadata = dict(crystal.info) if crystal else {}
+        crystal = _bare(crystal) if crystal else None
         energy = evaluation.energy_per_atom
         formation = None
         distance = None
@@ -148,7 +160,8 @@ class Episode:
         stable = distance is not None and is_stable(distance, self.rules.tolerance)
         step = len(self.queries) + 1
         self._state = None
-        self.queries.append(Query(step, crystal, evaluation, formation, distance, stable, novel, unique, eligible))
+        verdicts = stable, novel, unique, eligible
+        self.queries.append(Query(step, crystal, evaluation, formation, distance, *verdicts, metadata))
         return self.queries[-1]
 
     def _admit(self, crystal: Crystal) -> None:
@@ -193,5 +206,11 @@ class Episode:
             objectives=dict(self._targets),
             library=self._library,
             journal=self._journal,
+            funnel=Funnel(self._keeps_candidates),
             _meter=self._meter,
         )
+
+
+def _bare(crystal: Crystal) -> Crystal:
+    """Some calculators read `Atoms.info`, and a mutated result should not pass for the sample that it came from."""
+    return dataclasses.replace(crystal, info={}) if crystal.info else crystal

@@ -10,6 +10,7 @@ from pymatgen.core import Structure
 
 from made.crystals import Crystal, FormulaSpace, System
 from made.envs.constraints import Constraints, allowed_space
+from made.envs.funnel import Funnel
 from made.envs.objectives import Target
 from made.hull import Hull
 from made.known import KnownEntry, KnownLibrary
@@ -31,6 +32,7 @@ class Query:
         novel: Whether it matches no known crystal.
         unique: Whether it matches no earlier result.
         eligible: Whether it is a discovery for as long as it is stable.
+        metadata: What the proposal had in `Atoms.info` or `Structure.properties`.
 
     Examples:
         >>> _ = env.step(bulk("NiAl", "cesiumchloride", a=2.9))
@@ -48,6 +50,7 @@ class Query:
     novel: bool = False
     unique: bool = False
     eligible: bool = False
+    metadata: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def discovery(self) -> bool:
@@ -95,7 +98,8 @@ class Query:
 
     def to_json(self) -> dict[str, Any]:
         submitted = self.submitted.to_json() if self.submitted else None
-        return vars(self) | {"submitted": submitted, "evaluation": self.evaluation.to_json()}
+        data = vars(self) | {"submitted": submitted, "evaluation": self.evaluation.to_json()}
+        return {key: value for key, value in data.items() if key != "metadata" or value}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Query":
@@ -129,6 +133,7 @@ class State:
         library: The known sources' crystals of other systems, to take templates from or to learn from.
         surrogate: The name of the one potential that this run lets a policy load; None if it may load any.
         surrogate_budget_left: The force calls still to spend, as of this moment; None if there is no limit.
+        funnel: Where a policy notes what became of this query's candidates.
         journal: Where the built-in language-model components keep their exchanges.
 
     Examples:
@@ -157,6 +162,7 @@ class State:
     journal: Journal = field(default_factory=Journal)
     constraints: Constraints = field(default_factory=Constraints)
     corrections: str | None = None
+    funnel: Funnel = field(default_factory=Funnel)
     _meter: Meter = field(default_factory=Meter)
 
     @property
@@ -174,3 +180,8 @@ class State:
 
     def __repr__(self) -> str:
         return f"<State of {'-'.join(self.elements)}: {len(self.queries)} queries spent, {self.budget_left} left>"
+
+    def _repr_html_(self) -> str:
+        from made.envs.display import state_html
+
+        return state_html(self)

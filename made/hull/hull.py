@@ -133,6 +133,11 @@ class Hull:
     def __reduce__(self) -> tuple[Any, ...]:
         return Hull, (self.elements, self.fractions, self.energies, self._planes)  # copies stay read-only
 
+    def _repr_html_(self) -> str:
+        from made.hull.picture import hull_html  # matplotlib is slow to import
+
+        return hull_html(self)
+
     def __repr__(self) -> str:
         return f"<Hull of {'-'.join(self.elements)}: {len(self)} entries, {self.on_hull.sum()} on it>"
 

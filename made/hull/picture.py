@@ -1,12 +1,17 @@
 """A picture of a hull: a phase diagram for two or three elements, distance against formation energy beyond."""
 
-from typing import Any
+import base64
+import html
+import io
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from made.hull.hull import Hull
+if TYPE_CHECKING:
+    from made.hull.hull import Hull
 
 TRIANGLE = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 SHADING_DIVISIONS = 60
@@ -17,29 +22,40 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def hull_picture(hull: Hull, kinds: np.ndarray, title: str) -> np.ndarray:
+def hull_picture(hull: "Hull", kinds: np.ndarray, title: str) -> np.ndarray:
     """An RGB image. `kinds` labels each entry with a key of STYLES."""
+    canvas = FigureCanvasAgg(_figure(hull, kinds, title))
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3].copy()
+
+
+def hull_html(hull: "Hull", kinds: Sequence[str] = ()) -> str:
+    """The picture, for a notebook."""
+    title = f"{'-'.join(hull.elements)}: {len(hull)} entries, {hull.on_hull.sum()} on the hull"
+    _figure(hull, np.array(kinds or ["known"] * len(hull)), title, set(kinds)).savefig(png := io.BytesIO(), dpi=80)
+    return f'<img alt="{html.escape(title)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+
+
+def _figure(hull: "Hull", kinds: np.ndarray, title: str, in_legend: Collection[str] = tuple(STYLES)) -> Figure:
     figure = Figure(figsize=(6.4, 4.8), dpi=100, layout="constrained")
     axes: Any = figure.add_subplot(title=title)
     draw = {2: _binary, 3: _ternary}.get(len(hull.elements), _higher)
     points = draw(axes, hull, hull.formation_energy(hull.fractions, hull.energies))
     axes.scatter(*points[hull.on_hull].T, s=130, facecolors="none", edgecolors="black", label="on the hull", zorder=2)
     for kind, style in STYLES.items():
-        axes.scatter(*points[kinds == kind].T, label=kind, zorder=3, **style)
+        axes.scatter(*points[kinds == kind].T, label=kind if kind in in_legend else None, zorder=3, **style)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return np.array(canvas.buffer_rgba())[..., :3].copy()
+    return figure
 
 
-def _binary(axes: Any, hull: Hull, formation: np.ndarray) -> np.ndarray:
+def _binary(axes: Any, hull: "Hull", formation: np.ndarray) -> np.ndarray:
     points = np.column_stack([hull.fractions[:, 1], formation])
     axes.plot(*np.unique(points[hull.on_hull], axis=0).T, color="black", linewidth=1)
     axes.set(xlabel=f"Fraction of {hull.elements[1]}", ylabel="Formation energy (eV/atom)")
     return points
 
 
-def _ternary(axes: Any, hull: Hull, formation: np.ndarray) -> np.ndarray:
+def _ternary(axes: Any, hull: "Hull", formation: np.ndarray) -> np.ndarray:
     steps = SHADING_DIVISIONS
     grid = np.array([(a, b, steps - a - b) for a in range(steps + 1) for b in range(steps + 1 - a)]) / steps
     depth = hull.formation_energy(grid, hull.energy_at(grid))
@@ -54,6 +70,6 @@ def _ternary(axes: Any, hull: Hull, formation: np.ndarray) -> np.ndarray:
     return hull.fractions @ TRIANGLE
 
 
-def _higher(axes: Any, hull: Hull, formation: np.ndarray) -> np.ndarray:
+def _higher(axes: Any, hull: "Hull", formation: np.ndarray) -> np.ndarray:
     axes.set(xlabel="Formation energy (eV/atom)", ylabel="Energy above the hull (eV/atom)")
     return np.column_stack([formation, hull.distances])

@@ -1,5 +1,6 @@
 """Gather records from one or more runs, and sort them into set-ups within which they can be compared."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -52,6 +53,7 @@ def load_records(places: Sequence[Path | str]) -> list[Record]:
 
 def setups_of(loaded: Sequence[Record]) -> list[Setup]:
     """Each record's policy is renamed, where need be, so that one label means one policy in one set-up."""
+    _pool_seeds(loaded)
     setups: list[Setup] = []
     for record in sorted(loaded, key=lambda record: not record.queries):
         home = next((setup for setup in setups if setup.accepts(record)), None)
@@ -66,6 +68,46 @@ def setups_of(loaded: Sequence[Record]) -> list[Setup]:
         for record in setup.records:
             record.header = replace(record.header, policy=setup.labelled(record.header.policy))
     return setups
+
+
+def truncated(record: Record, budget: int) -> Record:
+    """As if the episode had ended there. Its policy still planned by the budget that it was played with."""
+    settings = dict(record.header.settings)
+    if budget > settings["budget"]:
+        raise MadeError(
+            f"{_folder(record)} was run with a budget of {settings['budget']}, so it cannot be scored at {budget}. "
+            f"Running it again with budget={budget} extends it."
+        )
+    if budget == settings["budget"]:
+        return record
+    budgets = [*settings.pop("extended_from", []), settings["budget"]]
+    settings["budget"] = budget
+    if earlier := [each for each in budgets if each < budget]:
+        settings["extended_from"] = earlier
+    if budget not in budgets:
+        settings["played_budget"] = min(each for each in budgets if each > budget)
+    return replace(
+        record,
+        header=replace(record.header, settings=settings),
+        queries=record.queries[:budget],
+        costs=record.costs[:budget],
+        exchanges=[exchange for exchange in record.exchanges if exchange.step <= budget],
+        measures=(record.measures or {}) | {"diversity": None},
+    )
+
+
+def _pool_seeds(loaded: Sequence[Record]) -> None:
+    """The seeds of one multirun are more episodes of each policy, and are numbered on from each other."""
+    multiruns = defaultdict(list)
+    for record in loaded:
+        if "seed" in record.header.provenance.get("swept", {}):
+            multiruns[_folder(record).parent].append(record)
+    for found in multiruns.values():
+        seeds = sorted({record.header.settings["seed"] for record in found})
+        count = 1 + max(record.header.episode for record in found)
+        for record in found:
+            header = record.header
+            record.header = replace(header, episode=header.episode + count * seeds.index(header.settings["seed"]))
 
 
 def differing_keys(setups: Sequence[Setup]) -> list[str]:

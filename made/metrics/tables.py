@@ -13,7 +13,7 @@ from made._utils import tracked
 from made.envs import Query
 from made.errors import unknown_name
 from made.llm import FALLBACK_NOTE
-from made.metrics import curves, leaderboard, tracks
+from made.metrics import curves, leaderboard, samples, tracks
 from made.metrics.comparisons import SCALES, paired_comparisons
 from made.metrics.gain import GAIN_RATIOS, GainRatios
 from made.metrics.intervals import MIN_RATIO_SYSTEMS, mean_interval
@@ -76,7 +76,10 @@ class ResultTables:
         for name in REFERENCE_CURVES:
             table[name] = np.array([value for each in self.scored for value in each.reference_curves[name][1:]], float)
         table["surrogate_force_calls"] = pd.to_numeric(table["surrogate_force_calls"])
-        return table.astype(dict.fromkeys(_ENERGIES + self._property_columns, float))
+        table["estimated_formation_energy"] = table.get("estimated_formation_energy")
+        table = table.astype(dict.fromkeys([*_ENERGIES, "estimated_formation_energy", *self._property_columns], float))
+        metadata = [query.metadata for episode in self.scored for query in episode.record.queries]
+        return samples.with_metadata(self._with_swept(table), metadata)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -98,9 +101,8 @@ class ResultTables:
             rows.append(row | _llm_costs(episode.record) | {"hypervolume": episode.hypervolume})
         scores = ["discoveries", "msun", "audc", "af", "ef", "af_note", "ef_note", *AT_TOLERANCES, "budget"]
         columns = KEYS + scores + STATUSES + COSTS + LLM_COSTS + self._objective_scores
-        return pd.DataFrame(
-            rows, columns=[*columns, "hull_gain", *GAIN_RATIOS, "surrogate_force_calls", *REFERENCE_SCORES]
-        )
+        columns += ["hull_gain", *GAIN_RATIOS, "surrogate_force_calls", *REFERENCE_SCORES]
+        return self._with_swept(pd.DataFrame(rows, columns=columns))
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -110,7 +112,7 @@ class ResultTables:
         table["hull_gain"] = np.array([gain for episode in self.finished for gain in episode.gain_curve], float)
         for name in REFERENCE_CURVES:
             table[name] = np.array([value for each in self.finished for value in each.reference_curves[name]], float)
-        return table
+        return self._with_swept(table)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -140,6 +142,9 @@ class ResultTables:
             rows.append(row | episodes[STATUSES].sum().to_dict() | means.to_dict())
         order = ["setup", "gap_closed", "msun"]
         table = pd.DataFrame(rows, columns=None if rows else ["policy", *order])
+        for name, values in self._swept.drop(columns=["system", "episode", "seed"]).groupby("policy").first().items():
+            if name not in table and (self._swept.groupby("policy")[name].nunique() <= 1).all():
+                table[name] = table["policy"].map(values)
         return table.sort_values(order, ascending=[True, False, False], kind="stable", ignore_index=True)
 
     @cached_property
@@ -174,7 +179,10 @@ class ResultTables:
     @cached_property
     def track_departures(self) -> dict[str, tuple[str, list[str]]]:
         """For each policy that was started from a track: the track, and why it is not on it, if it is not."""
-        claims = {e.key["policy"]: (name, e) for e in self.scored if (name := tracks.claimed(e.record.header))}
+        marked_last = sorted(
+            self.scored, key=lambda e: bool({"extended_from", "played_budget"} & e.record.header.settings.keys())
+        )
+        claims = {e.key["policy"]: (name, e) for e in marked_last if (name := tracks.claimed(e.record.header))}
         played = defaultdict(list)
         for episode in self.finished:
             played[episode.key["policy"]].append((episode.key["system"], episode.key["episode"]))
@@ -224,6 +232,21 @@ class ResultTables:
         return table.astype({name: float for name in table if name.endswith("_valid")})
 
     @cached_property
+    def candidates(self) -> pd.DataFrame:
+        """A row for each candidate of each query, with its scores and the stage that dropped it. It needs `funnel`."""
+        return samples.candidate_table(self.scored)
+
+    @cached_property
+    def funnel(self) -> pd.DataFrame:
+        """For each policy, how many candidates each stage lost, and how many were discoveries in the end."""
+        return samples.funnel_table(self.scored, self.candidates)
+
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """For each policy that has a surrogate, the errors of its formation energies against the oracle's."""
+        return samples.estimate_table(self.queries)
+
+    @cached_property
     def unfinished(self) -> pd.DataFrame:
         """The episodes that are left out of every score, and why, where that is known."""
         cut_short = (episode for episode in self.scored if not episode.record.is_finished)
@@ -246,6 +269,8 @@ class ResultTables:
             found.append(
                 f"Episodes left out of gap closed, as their reference lies nowhere below the known hull: {count}."
             )
+        if extended := sorted(set(self._swept["policy"][self._swept["extended"]])):
+            found.append(f"Extended from a smaller budget that the policy planned by: {', '.join(extended)}.")
         off_track = defaultdict(list)
         for policy, (track, departures) in self.track_departures.items():
             if departures:
@@ -275,6 +300,21 @@ class ResultTables:
         return {
             policy: {s: np.mean(each, axis=0) for s, each in systems.items()} for policy, systems in grouped.items()
         }
+
+    @cached_property
+    def _swept(self) -> pd.DataFrame:
+        """For each episode: its seed, whether it was extended, and the keys that its sweep varied."""
+        rows = []
+        for episode in self.scored:
+            header = episode.record.header
+            own = {"seed": header.settings.get("seed"), "extended": "extended_from" in header.settings}
+            rows.append(episode.key | own | header.provenance.get("swept", {}))
+        return pd.DataFrame(rows)
+
+    def _with_swept(self, table: pd.DataFrame) -> pd.DataFrame:
+        added = self._swept.set_index(KEYS).drop(columns=list(table), errors="ignore")
+        added = added.reindex(pd.MultiIndex.from_frame(table[KEYS])).set_axis(table.index)
+        return pd.concat([table, added], axis=1)
 
     @cached_property
     def _gain_ratios(self) -> GainRatios:

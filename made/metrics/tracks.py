@@ -28,7 +28,11 @@ class Track(NamedTuple):
         own: dict[str, Any] = {key: settings.get(key) for key in self.settings}
         own["oracle"] = {key: value for key, value in settings["oracle"].items() if key in self.settings["oracle"]}
         own["oracle"] |= {"corrections": settings["oracle"].get("corrections")}
-        found = list(differences(self.settings, own))[:DIFFERENCES_SHOWN]
+        found = list(differences(self.settings, own | {"extended_from": None}))[:DIFFERENCES_SHOWN]
+        if own["extended_from"]:
+            found.append(f"it was extended from a budget of {own['extended_from'][-1]}, which the policy planned by")
+        if "played_budget" in settings:
+            found.append(f"it was played with a budget of {settings['played_budget']}")
         played = set(episodes)
         if others := played - self.episodes:
             found.append(f"{len(others)} episode(s) are not the track's, such as {_named(min(others))}")

@@ -214,7 +214,10 @@ def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
 
 def parse_settings(oracle: object, **changes: Any) -> OracleSettings:
     """What `load` would use, without loading anything."""
-    given = dict(oracle) if isinstance(oracle, dict) else {"type": oracle}
+    given: dict[str, Any] = dict(oracle) if isinstance(oracle, dict) else {"type": oracle}
+    if "_target_" in given:  # as Hydra has it, with the calculator's arguments beside it
+        own = {key: given.pop(key) for key in list(given) if key not in {*OracleSettings.model_fields, "_target_"}}
+        given |= {"calculator": given.pop("_target_"), "arguments": own | given.get("arguments", {})}
     if plugins.is_reference(given.get("type")) and not catalog.is_yaml_path(given["type"]):
         given["calculator"] = given.pop("type")
     values = catalog.merged(catalog.expand("oracle", given), changes)

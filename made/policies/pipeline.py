@@ -7,9 +7,19 @@ import numpy as np
 from pydantic import PositiveInt
 from pymatgen.core import Structure
 
-from made.crystals import Crystal, Formula, FormulaSpace, InvalidStructure, System, check_formula_count, formula_text
-from made.envs import State
+from made.crystals import (
+    Crystal,
+    Formula,
+    FormulaSpace,
+    InvalidStructure,
+    System,
+    check_formula_count,
+    formula_text,
+    with_metadata,
+)
+from made.envs import State, funnel
 from made.errors import MadeError
+from made.policies import registry
 from made.policies.component import AGenerator, APlanner, ASelector, Component, Filters
 
 
@@ -58,7 +68,10 @@ class Pipeline(Component):
         if not kept:
             state.notes["filters overruled"] += 1  # as published: a poor query beats none
             kept = candidates
-        return unlike_pending(kept, state)
+        spread = unlike_pending(kept, state)
+        for crystal in set(kept) - set(spread) if state.pending else ():
+            state.funnel.drop(crystal, funnel.SELECTOR, "like another of its round")
+        return spread
 
 
 def unlike_pending(candidates: list[Crystal], state: State) -> list[Crystal]:
@@ -90,17 +103,22 @@ def as_crystals(structures: Iterable[object], state: State) -> list[Crystal]:
     crystals = []
     for structure in structures:
         try:
-            crystal = Crystal.of(structure)
+            crystal = with_metadata(structure)
         except InvalidStructure:
-            state.notes["rejected: not a crystal"] += 1
+            _reject(None, "not a crystal", state)
             continue
         if len(crystal) > state.max_atoms or crystal.counts(state.elements).sum() != len(crystal):
-            state.notes["rejected: outside the system"] += 1
+            _reject(crystal, "outside the system", state)
         elif state.constraints.violation(crystal):
-            state.notes["rejected: outside the constraints"] += 1
+            _reject(crystal, "outside the constraints", state)
         else:
             crystals.append(crystal)
     return crystals
+
+
+def _reject(crystal: Crystal | None, reason: str, state: State) -> None:
+    state.notes[f"rejected: {reason}"] += 1
+    state.funnel.drop(crystal, funnel.GENERATOR, reason)
 
 
 def first_rejections(filters: Sequence[Any], state: State, candidates: Sequence[Crystal]) -> list[str | None]:
@@ -115,6 +133,8 @@ def first_rejections(filters: Sequence[Any], state: State, candidates: Sequence[
                 raise MadeError(f"{type(each).__name__}.reject must return a reason or None for each candidate.")
             for index, verdict in zip(kept, verdicts, strict=True):
                 reasons[index] = verdict
+                if verdict and state.funnel.keeps_candidates and not hasattr(each, "filters"):  # a chain's own say it
+                    state.funnel.drop(candidates[index], f"filter {registry.name_of('filter', each)}", verdict)
     return reasons
 
 
@@ -123,6 +143,8 @@ def scores_of(selector: Any, state: State, candidates: Sequence[Crystal]) -> np.
     scores = np.array(selector.score(state, candidates), float)
     if scores.shape != (len(candidates),):
         raise MadeError(f"{type(selector).__name__}.score must return one number for each candidate.")
+    if state.funnel.keeps_candidates:
+        state.funnel.add_scores(candidates, registry.name_of("selector", selector), scores)
     return np.where(np.isnan(scores), -np.inf, scores)
 
 

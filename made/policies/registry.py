@@ -97,7 +97,9 @@ def with_llm(spec: Any, shared: Any) -> Any:
 
 def expand_policy(spec: object) -> dict[str, Any]:
     """A policy's settings with any named policy written out, so that `type` is a class."""
-    name, arguments = split("policy", {"type": "pipeline", **spec} if isinstance(spec, dict) else spec)
+    if isinstance(spec, dict) and catalog.type_of(spec) is None:
+        spec = {"type": "pipeline", **spec}
+    name, arguments = split("policy", spec)
     if name in catalog.names("policy") or catalog.is_yaml_path(name):
         try:
             return catalog.merged(expand_policy(catalog.load("policy", name)), arguments)
@@ -124,9 +126,9 @@ def build(kind: str, spec: object) -> Any:
 def split(kind: str, spec: object) -> tuple[str, dict[str, Any]]:
     if isinstance(spec, str | Path):
         return str(spec), {}
-    if not isinstance(spec, Mapping) or not isinstance(spec.get("type"), str):
+    if not isinstance(spec, Mapping) or not isinstance(name := catalog.type_of(spec), str):
         raise MadeError(f"{spec!r} is not a {kind}. Give its name, or a mapping like {{type: NAME, key: value}}.")
-    return spec["type"], {key: value for key, value in spec.items() if key != "type"}
+    return name, {key: value for key, value in spec.items() if key not in {"type", "_target_"}}
 
 
 def find(kind: str, name: str) -> Any:
@@ -147,12 +149,16 @@ def reference(kind: str, name: str) -> str:
 
 def by_name(kind: str, components: Sequence[Any]) -> dict[str, Any]:
     """Built-in ones go by their names in YAML, and others by their class. Repeats are numbered."""
-    names = {reference.rpartition(":")[2]: name for name, reference in BUILT_IN[kind].items()}
     named: dict[str, Any] = {}
     for component in components:
-        name = names.get(type(component).__name__, type(component).__name__)
+        name = name_of(kind, component)
         named[f"{name}{len(named) + 1}" if name in named else name] = component
     return named
+
+
+def name_of(kind: str, component: object) -> str:
+    names = {reference.rpartition(":")[2]: name for name, reference in BUILT_IN[kind].items()}
+    return names.get(type(component).__name__, type(component).__name__)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from made.records.episodes import (
     append_measures,
     append_query,
     as_stored,
+    change_settings,
     create,
     last_failure,
     peek,

@@ -50,6 +50,7 @@ class Cost:
     surrogate_seconds: float
     notes: dict[str, int]
     surrogate_force_calls: int | None = None  # versions 1 and 2 did not count them
+    estimated_formation_energy: float | None = None  # eV/atom, by the policy's surrogate
 
 
 @dataclass
@@ -102,6 +103,14 @@ def create(path: Path, header: Header, known: KnownSet, reference: Reference | N
     crystals = known.to_json() | ({"reference": reference.to_json()} if reference else {})
     with atomic_write(path) as file:
         file.writelines([_line({"format": FORMAT, "version": VERSION, **asdict(header)}), _line(crystals), *paid])
+
+
+def change_settings(path: Path, header: Header) -> None:
+    """Every query is kept. Measures are not, as they are of the episode's end."""
+    lines = [line + b"\n" for _, line in _numbered_lines(path)][1:]
+    with atomic_write(path) as file:
+        file.write(_line({"format": FORMAT, "version": VERSION, **asdict(header)}))
+        file.writelines([lines[0], *(line for line in lines[1:] if line_kind(line) != "measures")])
 
 
 def write_whole(path: Path, header: Header, known: KnownSet, queries: Iterable[Query]) -> None:

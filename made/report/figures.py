@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from made.errors import MadeError, unknown_name
-from made.metrics import curves
+from made.metrics import curves, samples
 from made.metrics.intervals import MIN_EPISODES, mean_interval
 from made.metrics.tables import ResultTables
 from made.oracles.properties import with_unit
@@ -186,6 +186,38 @@ def _pareto(results: ResultTables, axes: Any) -> None:
     axes.set(xlabel=labels[0], ylabel=labels[1])
 
 
+def _funnel(results: ResultTables, axes: Any) -> None:
+    counts = results.funnel.pivot_table("candidates", "stage", "policy", fill_value=0, observed=True)
+    styles = _styles(results)
+    height = 0.8 / len(styles)
+    bars = []
+    for place, (policy, style) in enumerate(styles.items()):
+        rows = np.arange(len(counts)) - 0.4 + height * (place + 0.5)
+        bars.append(axes.barh(rows, 100 * counts[policy] / counts[policy].sum(), height, color=style["color"]))
+        axes.bar_label(bars[-1], [f"{count:,.0f}" if count else "" for count in counts[policy]], padding=2, size=7)
+    axes.figure.set_figheight(max(3.2, 1.4 + 0.2 * len(counts) * len(styles)))
+    names = [stage if stage == samples.DISCOVERY else f"lost at {stage}" for stage in counts.index]
+    axes.set_yticks(range(len(counts)), names)
+    axes.set(
+        xlabel="Share of the policy's candidates (%), and their number", xmargin=0.1, ylim=(len(counts) - 0.5, -0.5)
+    )
+    _legend(results, axes, bars)
+
+
+def _estimates(results: ResultTables, axes: Any) -> None:
+    pairs = samples.estimate_pairs(results.queries)
+    for policy, style in _styles(results).items():
+        own = pairs[pairs["policy"] == policy]
+        energies = own["formation_energy_per_atom"], own["estimated_formation_energy"]
+        axes.plot(*energies, "o", color=style["color"], markersize=4, alpha=0.7)
+    _legend(results, axes)
+    if pairs.empty:
+        axes.text(0.5, 0.5, "No policy gave a surrogate's estimate.", ha="center", transform=axes.transAxes)
+    else:
+        axes.axline([pairs["formation_energy_per_atom"].min()] * 2, slope=1, color="0.6", linewidth=1, zorder=1)
+    axes.set(xlabel="Oracle's formation energy (eV/atom)", ylabel="Surrogate's estimate (eV/atom)")
+
+
 def compute_seconds(row: dict[str, Any]) -> float:
     """A warm cache shortens the policy's wall time, so the surrogate's full cost is a floor under it."""
     return row["oracle_seconds"] + max(row["policy_seconds"], row["surrogate_seconds"])
@@ -206,12 +238,12 @@ def _policy_rows(results: ResultTables, axes: Any) -> np.ndarray:
     return rows
 
 
-def _legend(results: ResultTables, axes: Any) -> None:
+def _legend(results: ResultTables, axes: Any, handles: Any = None) -> None:
     """Handles are given outright, as matplotlib hides a label that starts with an underscore."""
     names = _names(results)
     columns = max(1, min(4, 70 // (8 + max(map(len, names)))))
     axes.figure.set_figheight(axes.figure.get_figheight() - 0.3 + 0.18 * math.ceil(len(names) / columns))
-    axes.figure.legend(axes.lines, names, loc="outside lower center", ncols=columns)
+    axes.figure.legend(handles or axes.lines, names, loc="outside lower center", ncols=columns)
 
 
 def _names(results: ResultTables) -> list[str]:
@@ -233,4 +265,6 @@ FIGURES: dict[str, Callable[[ResultTables, Any], None]] = {
     "sizes": _sizes,
     "compute": _compute,
     "pareto": _pareto,
+    "funnel": _funnel,
+    "estimates": _estimates,
 }

@@ -32,15 +32,21 @@ def parse_formats(names: Iterable[str]) -> set[str]:
 
 def write_report(results: ResultTables, folder: Path, export: Iterable[str] = ()) -> list[Path]:
     formats = parse_formats([export] if isinstance(export, str) else export)
-    names = [name for name in figures.FIGURES if name != "pareto" or results.objectives]
+    has_data = {
+        "pareto": bool(results.objectives),
+        "funnel": len(results.candidates),
+        "estimates": len(results.estimates),
+    }
+    names = [name for name in figures.FIGURES if has_data.get(name, True)]
+    more = [*FULL_TABLES, "funnel", "estimates", *(["candidates"] if has_data["funnel"] else [])]
     drawings = {name: figures.figure(results, name) for name in names}
     cells = tables.tables(results)
     svgs = {name: figures.rendered(drawing, "svg") for name, drawing in drawings.items()}
     files = {PAGE_FILE: page(results, cells, svgs).encode(errors="replace")}
-    frames = {name: getattr(results, name) for name in (*QUICK_TABLES, *FULL_TABLES)}
+    frames = {name: getattr(results, name) for name in (*QUICK_TABLES, *more)}
     if "notes" in frames["queries"]:
         frames["queries"] = frames["queries"].assign(notes=frames["queries"]["notes"].map(json.dumps))
-    files |= {f"{name}.csv": as_csv(frames[name]) for name in FULL_TABLES}
+    files |= {f"{name}.csv": as_csv(frames[name]) for name in more}
     if "parquet" in formats:
         files |= {f"{name}.parquet": frame.to_parquet(index=False) for name, frame in frames.items()}
     for kind, write in {"md": tables.as_markdown, "tex": tables.as_latex}.items():

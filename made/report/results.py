@@ -1,14 +1,21 @@
 """What `made.load_results` returns: the tables of some runs, with their figures and their page."""
 
+import html
 import math
+import numbers
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+from pymatgen.core import Structure
+
 from made._utils import notice, tracked
+from made.crystals import Crystal
 from made.errors import MadeError, unknown_name
 from made.io import open_dataset
-from made.metrics.loading import load_records, setups_of
+from made.metrics.loading import load_records, setups_of, truncated
+from made.metrics.samples import stored_structures
 from made.metrics.scored import PROTOCOLS, rescored
 from made.metrics.tables import ResultTables
 from made.models.templates import LibraryIndex
@@ -16,6 +23,7 @@ from made.models.templates import LibraryIndex
 __all__ = ["Results", "load_results"]
 
 DEFAULT_BASELINE = "random"
+SHOWN = ["policy", "episodes", "gap_closed", "recall", "discoveries", "msun", "hull_gain", "audc", "af", "ef"]
 CONVENTIONS = ("pooled", "paper")
 
 
@@ -37,7 +45,7 @@ class Results(ResultTables):
 
         Args:
             name: `curves`, `acceleration`, `enhancement`, `ranking`, `systems`, `sizes`, `compute`,
-                `newness` or `pareto`.
+                `newness`, `pareto`, `funnel` or `estimates`.
 
         Returns:
             A matplotlib Figure.
@@ -45,6 +53,31 @@ class Results(ResultTables):
         from made.report.figures import figure  # matplotlib is slow to import, and the tables do not need it
 
         return figure(self, name)
+
+    def candidate_structure(self, candidate: str) -> Structure:
+        """Get a candidate as it was generated, whether or not it was submitted.
+
+        Args:
+            candidate: A value of the `candidate` column of `candidates`.
+        """
+        for structures in stored_structures(self.scored):
+            if candidate in structures:
+                return Crystal.from_json(structures[candidate]).structure
+        raise MadeError(f"No structure is kept for {candidate!r}. Take a value of results.candidates['candidate'].")
+
+    def __repr__(self) -> str:
+        return "\n".join([self._shown().to_string(index=False, float_format="{:.3f}".format), *self.warnings])
+
+    def _repr_html_(self) -> str:
+        from made.report.text import setup_lines
+
+        above, below = (
+            "".join(f"<p>{html.escape(line)}</p>" for line in each) for each in (setup_lines(self), self.warnings)
+        )
+        return above + self._shown().to_html(index=False, float_format="{:.3f}".format, na_rep="") + below
+
+    def _shown(self) -> pd.DataFrame:
+        return self.summary.reindex(columns=SHOWN).dropna(axis=1, how="all")
 
     def write_report(self, folder: Path | str, export: Sequence[str] = ()) -> list[Path]:
         """Write what `made report` writes: the page, and the tables as CSV.
@@ -68,6 +101,7 @@ def load_results(
     tolerance: float | None = None,
     identity: str | None = None,
     library: Path | str | None = None,
+    budget: int | None = None,
 ) -> Results:
     """Score runs from their records, without calling the oracle.
 
@@ -78,6 +112,7 @@ def load_results(
         tolerance: Score again at this energy above the hull, in eV/atom.
         identity: Judge novelty again on the `relaxed` or the `submitted` structure.
         library: A structure file or folder of the templates that a new structure type is absent from.
+        budget: Score only this many queries of each episode.
 
     Returns:
         The tables and figures of all the runs together.
@@ -94,7 +129,9 @@ def load_results(
             raise unknown_name(kind, value, choices)
     if tolerance is not None and not 0 <= tolerance < math.inf:
         raise MadeError(f"tolerance={tolerance} is not valid: give a number of eV/atom from 0 up.")
-    loaded = load_records(folders)
+    if budget is not None and not (isinstance(budget, numbers.Integral) and budget >= 1):
+        raise MadeError(f"budget={budget} is not valid: give a whole number of queries from 1 up.")
+    loaded = [record if budget is None else truncated(record, int(budget)) for record in load_records(folders)]
     labels = {record.header.policy for record in loaded}
     setups = setups_of(loaded)
     if baseline is not None and baseline not in labels | {record.header.policy for record in loaded}:

@@ -20,6 +20,7 @@ class ModelSpecs:
     policy: dict[str, Any]
     objectives: dict[str, Any] = field(default_factory=dict)
     library: list[str] = field(default_factory=list)  # the known sources
+    funnel: bool = False
 
     def load_oracle(self) -> oracles.Oracle:
         return load_pool(self.pool).oracle if self.pool else oracles.load(self.oracle)

@@ -12,6 +12,17 @@ from made.records import Cost
 class QueryAnswered:
     query: Query
     cost: Cost
+    candidates: bytes | None = None  # with funnel=true
+
+
+@dataclass(frozen=True)
+class PolicyOutput:
+    text: str
+    is_traceback: bool = False
+
+
+class BudgetWasNotRead:
+    """The policy never looked at the smaller budget, so its episode is one that the larger budget would have given."""
 
 
 @dataclass(frozen=True)
@@ -34,4 +45,13 @@ class StillWorking:
     """It only restarts the clock of the time limit."""
 
 
-Message = QueryAnswered | Exchange | EpisodeMeasured | ReplayRequest | SpendingRequest | StillWorking
+Message = (
+    QueryAnswered
+    | PolicyOutput
+    | BudgetWasNotRead
+    | Exchange
+    | EpisodeMeasured
+    | ReplayRequest
+    | SpendingRequest
+    | StillWorking
+)

@@ -52,7 +52,7 @@ def episode_progress(out: Path, planned: Iterable[Key], budget: int) -> list[Epi
         header, queries = records.peek(path)
         failure = records.last_failure(path)
         key = header.policy, header.system, header.episode
-        found[key] = EpisodeProgress(*key, queries, header.settings["budget"], failure)
+        found[key] = EpisodeProgress(*key, queries, max(header.settings["budget"], budget * (key in found)), failure)
     return list(found.values())
 
 

@@ -1,19 +1,25 @@
 """Whether a sweep may go on in a folder that already holds records. The records are the only authority."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from made import records
 from made._utils import differences, notice_once
 from made.errors import MadeError
+from made.runner import extending
 
 DIFFERENCES_SHOWN = 6
-_OWN_KEYS = {"policy", "known_content"}  # of each episode; the rest are shared
+_OWN_KEYS = {"policy", "known_content", extending.KEY}  # of each episode; the rest are shared
 
 
 def recorded_queries(
-    out: Path, shared: Mapping[str, Any], policies: Mapping[str, Any], known_contents: Mapping[str, str]
+    out: Path,
+    shared: Mapping[str, Any],
+    policies: Mapping[str, Any],
+    known_contents: Mapping[str, str],
+    code: Mapping[str, Mapping[str, str]],
+    planned: Collection[tuple[str, str, int]],
 ) -> dict[Path, int]:
     """How many queries each record holds. Raises if any was made under other settings."""
     counts = {}
@@ -26,11 +32,21 @@ def recorded_queries(
             continue  # nothing was measured, so nothing can be mixed up
         before = header.settings
         remedy = "Restore it, or choose another `out`."
+        is_planned = (header.policy, header.system, header.episode) in planned
+        if before["budget"] < shared["budget"] and is_planned:
+            before = before | {"budget": shared["budget"]}
         changes = list(differences({key: before[key] for key in before if key not in _OWN_KEYS}, shared))
+        if len(changes) == 1 and before["budget"] > shared["budget"]:
+            remedy = f"`made report {out} --budget {shared['budget']}` scores it at the smaller budget."
+        elif len(changes) == 1 and before["budget"] < shared["budget"]:
+            remedy = f"A larger budget extends every episode there, so name them all: this leaves out {header}."
         if not changes and known_contents.get(header.system, before["known_content"]) != before["known_content"]:
             changes = [f"known: its structures for {header.system} are not the same"]
         if not changes and header.policy in policies:
             changes = list(differences(before["policy"], policies[header.policy], f"policies.{header.policy}."))
+            files = code[header.policy]
+            edited = [name for name, hashed in header.provenance.get("code", {}).items() if files.get(name) != hashed]
+            changes = changes or [f"{name}, which {header.policy} imports" for name in edited]
             folder = records.policy_folder(out, header.policy)
             remedy = f"Restore it, give the policy a new `name`, delete {folder}, or choose another `out`."
         if changes:

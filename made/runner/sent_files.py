@@ -10,6 +10,7 @@ from made.policies import registry
 from made.runner.jobs import ModelSpecs
 
 COMPONENT_KEYS = {name for pair in registry.PLURALS.items() for name in pair}
+CLASS_KEYS = {"type", "_target_"}
 _OUR_TYPES = {name for names in registry.BUILT_IN.values() for name in names}
 
 
@@ -44,5 +45,5 @@ def map_settings(value: Any, change: Callable[[Any, str], Any], key: str = "") -
     value = change(value, key)
     if isinstance(value, dict) and key not in {"arguments", "options"}:
         is_ours = key not in COMPONENT_KEYS or value.get("type") in _OUR_TYPES
-        return {k: map_settings(item, change, k) if is_ours or k == "type" else item for k, item in value.items()}
+        return {k: map_settings(item, change, k) if is_ours or k in CLASS_KEYS else item for k, item in value.items()}
     return [map_settings(item, change, key) for item in value] if isinstance(value, list) else value

@@ -10,13 +10,23 @@ from pathlib import Path
 from filelock import FileLock
 
 from made import records
-from made._utils import notice
+from made._utils import logger, warn
 from made._utils.workers import OverLimit, Retry, Worker, WorkerLost, WorkerPool
 from made.errors import MadeError, RunStopped, describe
 from made.llm import Exchange
+from made.records import candidates, logs
+from made.runner import extending
 from made.runner.episode_runner import play, without_reference
 from made.runner.jobs import Job
-from made.runner.messages import EpisodeMeasured, Message, QueryAnswered, ReplayRequest, SpendingRequest
+from made.runner.messages import (
+    BudgetWasNotRead,
+    EpisodeMeasured,
+    Message,
+    PolicyOutput,
+    QueryAnswered,
+    ReplayRequest,
+    SpendingRequest,
+)
 
 LOSSES_AT_ONE_STEP = 2  # after which the episode, not the computer, is blamed
 
@@ -44,6 +54,10 @@ class Supervisor:
             with _writing(job.path):
                 if not job.path.exists() or not records.peek(job.path)[1]:
                     records.create(job.path, job.header, job.known, job.reference)
+                    candidates.forget(job.path)
+                    logs.log_path(job.path).unlink(missing_ok=True)
+                elif (stored := records.peek(job.path)[0]).settings["budget"] < job.header.settings["budget"]:
+                    records.change_settings(job.path, extending.extended(stored, job.header))
             if (record := records.read(job.path, with_texts=True)).is_finished:
                 return ""
             try:
@@ -69,7 +83,7 @@ class Supervisor:
             if self._workers.is_stopping:
                 raise Retry from None
             if self._losses[step] < LOSSES_AT_ONE_STEP and step[1] < job.header.settings["budget"]:
-                notice(f"{job.header}: {error}. It goes on with another worker.")
+                warn(f"{job.header}: {error}. It goes on with another worker.")
                 raise Retry from None
             reason = str(error)
         # With every query on record it is finished, and a report can work out the measures for itself.
@@ -78,9 +92,16 @@ class Supervisor:
     def _handle(self, job: Job, message: Message) -> object:
         with _writing(job.path):
             match message:
-                case QueryAnswered(query, cost):
+                case QueryAnswered(query, cost, offered):
+                    if offered:
+                        candidates.write(job.path, query.step, offered)
                     records.append_query(job.path, query, cost)
                     self._update(next(self._queries))
+                    logger.debug("%s: query %d, %s, is %s.", job.header, query.step, query.formula, query.status)
+                case PolicyOutput(text, is_traceback):
+                    logs.append(job.path, text, is_traceback)
+                case BudgetWasNotRead():
+                    records.change_settings(job.path, extending.unmarked(records.peek(job.path)[0]))
                 case Exchange():
                     records.append_exchange(job.path, message)
                 case EpisodeMeasured(measures):

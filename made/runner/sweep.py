@@ -15,7 +15,16 @@ from typing import Any
 
 import made
 from made import oracles, records
-from made._utils import locked_folder, notice, notice_once, optional, progress, require_writable, without_secrets
+from made._utils import (
+    locked_folder,
+    notice,
+    notice_once,
+    optional,
+    plugins,
+    progress,
+    require_writable,
+    without_secrets,
+)
 from made._utils.workers import WorkerPool
 from made.crystals import system_name
 from made.crystals.matching import identity
@@ -31,6 +40,7 @@ from made.policies.component import Component, parts
 from made.policies.llm.base import LlmComponent
 from made.policies.training_data import training_record
 from made.runner import known_sets, plan
+from made.runner.callbacks import Callbacks, following
 from made.runner.jobs import Job, ModelSpecs
 from made.runner.launchers.ray_files import RayFiles
 from made.runner.launchers.settings import Launcher, default_workers
@@ -55,10 +65,12 @@ class CheckedSweep:
     shared: dict[str, Any]
     policies: dict[str, Any]
     contents: dict[str, str]
+    code: dict[str, dict[str, str]]  # for each policy, the hashes of the user's files that it imports
 
     def recorded(self) -> dict[Path, int]:
-        counts = recorded_queries(self.sweep.out, self.shared, self.policies, self.contents)
-        for key in plan.episodes_of(self.sweep):
+        planned = plan.episodes_of(self.sweep)
+        counts = recorded_queries(self.sweep.out, self.shared, self.policies, self.contents, self.code, set(planned))
+        for key in planned:
             if (path := records.record_path(self.sweep.out, *key)) not in counts and path.exists():
                 raise MadeError(f"{path} is a copy of another episode, in the place of one to be run. Move it away.")
         return counts
@@ -98,7 +110,8 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     shared = _shared_settings(sweep, oracle)
     if sweep.track and (departures := _departures(sweep, shared)):
         notice_once(f"This run is not on the track {sweep.track}: {'; '.join(departures)}.")
-    checked = CheckedSweep(sweep, oracle, everything, found, training, shared, described, contents)
+    code = {label: plugins.imported_code(_modules(policy)) for label, policy in built.items()}
+    checked = CheckedSweep(sweep, oracle, everything, found, training, shared, described, contents, code)
     done = checked.recorded()
     if not sweep.pool:
         warn_of_weak_sources(sweep.known, sweep.systems)
@@ -111,7 +124,7 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     return checked
 
 
-def run(out: Path, variants: Sequence[CheckedSweep]) -> dict[str, str]:
+def run(out: Path, variants: Sequence[CheckedSweep], callbacks: Callbacks | None = None) -> dict[str, str]:
     """Play whatever the records still lack. Returns the reason for each episode that failed."""
     sweep = variants[0].sweep
     launcher = sweep.launcher
@@ -119,14 +132,15 @@ def run(out: Path, variants: Sequence[CheckedSweep]) -> dict[str, str]:
         jobs: list[Job] = []
         done: dict[Path, int] = {}
         for variant in variants:
-            done |= variant.recorded()  # again, now that no other run can write
+            # Again, now that no other run can write.
+            done |= {path.absolute(): count for path, count in variant.recorded().items()}
             plan.write_plan(variant.sweep)
         for variant in variants:
             jobs += _jobs(variant, workers, files, done)
         jobs = [replace(job, helpers=_helpers(job, len(jobs), launcher, workers)) for job in jobs]
         left = sum(job.header.settings["budget"] - done.get(job.path, 0) for job in jobs)
         notice(f"{len(jobs):,} episode(s) to play, {left:,} queries in all; {sum(done.values()):,} are on record.")
-        with progress("Queries", left) as update:
+        with progress("Queries", left) as update, following(jobs, done, callbacks):
             if launcher.name == "slurm" and jobs:
                 return play_on_slurm(jobs, launcher, sweep.workers or default_workers(), out, update)
             return Supervisor(workers, out, update).play_all(jobs)
@@ -155,17 +169,21 @@ def _workers(variants: Sequence[CheckedSweep]) -> Iterator[tuple[WorkerPool, Ray
 
 def _jobs(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, done: dict[Path, int]) -> list[Job]:
     provenance = _provenance(variant.sweep)
+    swept = variant.sweep.swept
     jobs = []
     relax = partial(relax_all, variant.oracle, workers=workers, files=files)
     known_set = cache(lambda name: known_sets.relaxed(variant.sweep, variant.oracle, name, variant.found[name], relax))
     for label, system, episode in plan.episodes_of(variant.sweep):
-        if done.get(path := records.record_path(variant.sweep.out, label, system, episode), 0) < variant.sweep.budget:
+        path = records.record_path(variant.sweep.out, label, system, episode).absolute()
+        if done.get(path, 0) < variant.sweep.budget:
             settings = variant.shared | {"known_content": variant.contents[system], "policy": variant.policies[label]}
-            sources_used = {"known": variant.found[system].provenance, "trained_on": variant.training[label, system]}
+            sources_used: dict[str, Any] = {"known": variant.found[system].provenance}
+            sources_used |= {"trained_on": variant.training[label, system]}
+            sources_used |= {"code": variant.code[label], "swept": records.as_stored(without_secrets(swept[label]))}
             header = records.Header(label, system, episode, settings, provenance | sources_used)
             models = files.for_workers(_models(variant.sweep, label)) if files else _models(variant.sweep, label)
             known, reference = known_set(system)
-            jobs.append(Job(path.absolute(), header, known, models, reference=reference))
+            jobs.append(Job(path, header, known, models, reference=reference))
     return jobs
 
 
@@ -180,7 +198,7 @@ def _helpers(job: Job, episodes: int, launcher: Launcher, workers: WorkerPool) -
 def _models(sweep: Sweep, label: str = "") -> ModelSpecs:
     objectives = {name: dict(each) for name, each in sweep.objectives.items()}
     library = [] if sweep.pool else sweep.known
-    return ModelSpecs(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives, library)
+    return ModelSpecs(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives, library, sweep.funnel)
 
 
 def _departures(sweep: Sweep, shared: dict[str, Any]) -> list[str]:
@@ -201,6 +219,12 @@ def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
     if sweep.pool:
         others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"
     return records.as_stored(sweep.rules.model_dump() | others)
+
+
+def _modules(policy: Any) -> set[str]:
+    """Those of its parts, and of the objects that they hold, such as a network."""
+    held = [value for part in parts(policy) for value in (part, *getattr(part, "__dict__", {}).values())]
+    return {type(each).__module__ for each in held} - {"__main__"}
 
 
 def _built(sweep: Sweep, label: str) -> Any:

@@ -19,6 +19,7 @@ from made.metrics import tracks
 from made.metrics.loading import load_records
 from made.oracles import Evaluation, Oracle, Status
 from made.oracles.potentials.loading import POTENTIAL_KEYS
+from made.runner import extending
 
 ENERGY_TOLERANCE = 0.001  # eV/atom; processors and engines differ by a hundredth of this
 FORCE_MARGIN = 1.5  # times fmax; the relaxation also counted the stress, in its own cell's terms
@@ -203,12 +204,13 @@ def _episodes(group: Sequence[records.Record]) -> Iterator[str]:
     finished = {(each.header.system, each.header.episode) for each in group if each.is_finished}
     for system, episode in sorted(set().union(*(_planned(each.header) for each in group)) - finished):
         yield f"episode {episode} of {system} is missing or unfinished"
-    shared = functools.partial(_without, "known_content")
+    shared = functools.partial(_without, {"known_content", extending.KEY})
     for record in group[1:]:
         if changes := list(differences(shared(first.settings), shared(record.header.settings))):
             yield f"{record.path.name} of {record.header.system} has other settings than the rest ({changes[0]})"
     if name := next(filter(None, (tracks.claimed(each.header) for each in group)), None):
-        departures = tracks.load(name).departures(first.settings, finished)
+        marked = max(group, key=lambda each: extending.KEY in each.header.settings)
+        departures = tracks.load(name).departures(marked.header.settings, finished)
         departures += ["some episodes were not started from it"] * any(tracks.claimed(e.header) != name for e in group)
         if departures:
             yield f"it is not on the track {name}: {'; '.join(departures)}"
@@ -225,5 +227,5 @@ def _policies_without_records(loaded: Sequence[records.Record]) -> Iterator[str]
         yield f"{policy}: it was part of the run in {folder.name}, and all its episodes are missing."
 
 
-def _without(key: str, settings: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name != key}
+def _without(keys: set[str], settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in keys}

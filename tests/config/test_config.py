@@ -3,7 +3,7 @@ import pytest
 from made import MadeError
 from made.config import catalog
 from made.io.system_lists import parse_systems
-from made.runner.settings import compose
+from made.runner.composing import compose
 
 SYSTEMS = [("Fe", "Li", "O"), ("N", "No", "Y")]
 SWEEP = "systems: [Li-Fe-O, [Y, N, No]]\npolicies: [random]\ntolerance: 0.01\nbudget: 7\n"

@@ -17,7 +17,7 @@ from made.cli import main
 from made.crystals import every_formula, formula_space, formula_text
 from made.envs import Rules, require_feasible
 from made.envs.constraints import allowed_space, parse_constraints
-from made.runner.settings import compose
+from made.runner.composing import compose
 
 SYSTEM = ("Cl", "In", "Li")
 CHLORIDES = {"require": ["Li", "In", "Cl"], "oxidation_states": {"Li": 1, "In": 3, "Cl": -1}}

@@ -19,7 +19,7 @@ from made.known import embedded, sources
 from made.known.salt_types import SITES, TABLE, salt_types
 from made.known.salts import ANION_CHARGES, salts
 from made.known.suitability import warn_of_weak_sources
-from made.runner.settings import compose
+from made.runner.composing import compose
 from made.runner.sweep import check
 
 TYPES = {each.name: each for each in salt_types()}

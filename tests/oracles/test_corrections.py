@@ -22,7 +22,7 @@ from made.crystals import Crystal
 from made.oracles import OracleSettings, evaluate_all, load_surrogate, parse_settings, properties
 from made.oracles.corrections import correction_per_atom
 from made.policies.generators.random_cells import random_cell
-from made.runner.settings import compose
+from made.runner.composing import compose
 
 ON = OracleSettings(model="sevennet-0", corrections="mp2020")
 QUICK_ORACLE = {"type": "sevennet-0", "optimiser": "bfgs"}

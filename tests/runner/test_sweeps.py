@@ -136,7 +136,7 @@ def test_a_run_is_extended_without_touching_what_is_there(undisturbed, tmp_path)
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ("budget=5", "budget from 4 to 5"),
+        ("budget=3", "budget from 4 to 3"),
         ("tolerance=0.01", "tolerance from 0.1 to 0.01"),
         ("batch=2", "batch from 1 to 2"),
         ("objectives.density.max=5", "objectives.density from (not set)"),
@@ -201,7 +201,7 @@ def test_two_runs_cannot_share_a_folder(undisturbed, capsys):
 def test_a_record_holds_what_is_needed_to_trust_it(undisturbed):
     path = records.record_path(undisturbed, "template-surrogate", "Al-Ni", 1)
     header, known, first, second, *_ = map(json.loads, path.read_text().splitlines())
-    assert (header["format"], header["version"], header["provenance"]["config"]["budget"]) == ("made-episode", 2, 4)
+    assert (header["format"], header["version"], header["provenance"]["config"]["budget"]) == ("made-episode", 3, 4)
     assert header["settings"]["oracle"]["weights_sha256"].startswith("7052cb42")
     assert header["settings"]["policy"]["selector"]["oracle"]["model"] == "sevennet-0"
     assert {"made", "pymatgen", "sevenn"} <= header["provenance"]["versions"].keys()

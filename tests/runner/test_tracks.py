@@ -15,7 +15,7 @@ from made.crystals import parse_system
 from made.known import listed
 from made.known.selection import select
 from made.metrics import leaderboard, tracks
-from made.runner.settings import compose
+from made.runner.composing import compose
 
 pytestmark = pytest.mark.slow
 

@@ -5,7 +5,10 @@ import importlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +86,18 @@ def become_worker(cpus: int) -> None:
     silence_bars()
     with contextlib.suppress(OSError):  # when memory runs out, Linux should take a worker and spare the driver
         Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+@contextlib.contextmanager
+def without_main_script() -> Iterator[None]:
+    """Workers that start meanwhile do not run the user's script again, so it needs no `if __name__` guard."""
+    main = sys.modules["__main__"]
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)  # the one name that multiprocessing does not import
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
 
 
 def _main(pipe: Any, cpus: int, preload: str) -> None:

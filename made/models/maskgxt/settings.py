@@ -8,11 +8,13 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from made._utils import Settings, existing_path
+from made.config import catalog
 from made.errors import MadeError
 
 MAX_ATOMS = 128
 MAX_WIDTH = 4096
 MAX_LAYERS = 128
+DEFAULT_SIZE = "cpu"
 MODEL_FILE = "model.safetensors"
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 SHIPPED_DATA = "26,166 Materials Project crystals of up to 20 atoms"
@@ -22,6 +24,14 @@ SHIPPED_FORMULAS = SHIPPED.with_name(
 REMEDY = f"Give the {MODEL_FILE} that `made train maskgxt` wrote, or its folder."
 
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def values_of_size(size: str | None) -> dict[str, Any]:
+    """A size's name, or a file, which starts from the size that its `type` names."""
+    spec: Any = size or DEFAULT_SIZE
+    if catalog.is_yaml_path(spec):
+        spec = {"type": DEFAULT_SIZE} | catalog.load("maskgxt size", spec)
+    return catalog.expand("maskgxt size", spec)
 
 
 def locate_weights(weights: str | Path | None) -> Path:

@@ -1,5 +1,6 @@
 """One episode's search: relaxed candidates, and the sources that add to them."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -72,6 +73,11 @@ class Search:
                 self._candidates.remove(candidate)
                 self._scorer.sent[candidate.crystal] = candidate
                 state.notes[f"source: {candidate.source}"] += 1
+                (distance,) = self._scorer.error_model.distances([candidate], state).mean
+                energy = state.hull.energy_at(candidate.crystal) + distance
+                state.funnel.add_estimates(
+                    [candidate.crystal], [state.hull.formation_energy(candidate.crystal, energy)]
+                )
                 return candidate.crystal
             examined.add(best)
             if reason := first_rejections(filters, state, [candidate.crystal])[0]:
@@ -124,7 +130,8 @@ class Search:
         if answer.status != Status.OK or answer.crystal is None or answer.energy_per_atom is None:
             source.learn(trial, np.inf, state)
             return None
-        candidate = Candidate.of(answer.crystal, answer.energy_per_atom, state.elements)
+        relaxed = dataclasses.replace(answer.crystal, info=trial.crystal.info)
+        candidate = Candidate.of(relaxed, answer.energy_per_atom, state.elements)
         candidate.source = source.name
         candidate.is_new_framework = trial.is_new_framework
         (distance,) = self._scorer.error_model.distances([candidate], state).mean

@@ -72,8 +72,9 @@ class SurrogateSelector(UsesSurrogate):
             self._estimate(new, knowledge, state)
         counts = np.array([crystal.counts(state.elements) for crystal in candidates])
         costs = np.array([knowledge.energies.get(crystal, np.nan) for crystal in candidates])
+        state.funnel.add_estimates(candidates, formation := knowledge.hull.formation_energy(counts, costs))
         if self.objective == "formation_energy":
-            costs = knowledge.hull.formation_energy(counts, costs)
+            costs = formation
         elif self.objective == "e_above_hull":
             costs = knowledge.hull.e_above_hull(counts, costs)
             if self.below_hull_last:

@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import shutil
-import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,11 @@ from made.envs.pools.pool import SHIPPED
 from made.errors import MadeError
 from made.io.reading import files_under
 from made.runner.jobs import ModelSpecs
-from made.runner.sent_files import COMPONENT_KEYS, SentFile, map_settings
+from made.runner.sent_files import CLASS_KEYS, COMPONENT_KEYS, SentFile, map_settings
 
 MAX_BYTES = 500 * 2**20  # what Ray takes in one package
 MAX_CODE_FILES = 5000
-_CODE_KEYS = {"type", "calculator", "oracle", "function"}
+_CODE_KEYS = {*CLASS_KEYS, "calculator", "oracle", "function"}
 _DATA_KEYS = {"path", "weights", "library", "pool"}
 
 
@@ -67,10 +66,10 @@ class RayFiles:
         folders = list(map(Path, spec.submodule_search_locations or ()))  # also of a package with no __init__.py
         if not folders:
             path = Path(str(spec.origin))
-            is_own = spec.has_location and not _is_installed(path)
+            is_own = spec.has_location and not plugins.is_installed(path)
             return self._copy(path.parent, _beside(path), "", value) if is_own else value
         for folder in folders:
-            if folder.is_dir() and not _is_installed(folder):
+            if folder.is_dir() and not plugins.is_installed(folder):
                 return self._copy(folder.parent, _checked(folder, folder.rglob("*.py")), "", value)
         return value
 
@@ -87,12 +86,6 @@ class RayFiles:
                 (package / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, package / file.relative_to(root))
         return SentFile(package.name, inside, original)
-
-
-def _is_installed(path: Path) -> bool:
-    """In any of Python's folders, the user's and the system's too."""
-    is_in_site = bool({"site-packages", "dist-packages"} & set(path.parts))
-    return is_in_site or path.is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _beside(path: Path) -> list[Path]:

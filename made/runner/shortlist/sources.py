@@ -29,7 +29,7 @@ def read_sources(given: Sequence[object], out: Path) -> Sources:
     seen: set[Path] = set()
     for number, item in enumerate(items, start=1):
         if not isinstance(item, str | Path):
-            sources.structures.append(_listing(item, number))
+            sources.structures.append(listing_of(item, number))
             continue
         path = existing_path(item, "run or structure file")
         if path.is_dir() and records.run_folders(path):
@@ -44,7 +44,7 @@ def read_sources(given: Sequence[object], out: Path) -> Sources:
     return sources
 
 
-def _listing(structure: object, number: int) -> Listing:
+def listing_of(structure: object, number: int) -> Listing:
     try:
         crystal = Crystal.of(structure)
     except InvalidStructure as error:

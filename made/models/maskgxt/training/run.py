@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,10 @@ def train(settings: MaskGxtTraining) -> checkpoints.Model:
     with locked_folder(settings.out), torch_state.applied(), torch.random.fork_rng([]):
         _MaskGxtRun(settings, prepared, device, start).finish()
     return checkpoints.load(settings.out)
+
+
+def stored_checks(out: Path) -> list[dict[str, float]]:
+    return checkpoints.read(out / STATE_FILE, checkpoints.STATE_FORMAT, "Train again.")[1]["position"]["checks"]
 
 
 class _MaskGxtRun:

@@ -9,9 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import hydra.utils
+
 from made._utils.files import digest, existing_path, file_hash
 from made._utils.settings import unknown_key, without_secrets
 from made.errors import MadeError, describe, unknown_name
+
+HYDRA_KEYS = {"_target_", "_args_", "_partial_", "_recursive_", "_convert_"}
 
 
 def is_reference(name: object) -> bool:
@@ -22,6 +26,8 @@ def load_object(reference: str) -> Any:
     location, _, attribute = reference.rpartition(":" if ":" in reference else ".")
     if reference.endswith(".py") or not location:
         raise MadeError(f"{reference!r} names no class. Write it as ./file.py:Class or package.module:Class.")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # `python app.py` would find a module there, and so should `made run`
     try:
         module = _import_file(location) if location.endswith(".py") else importlib.import_module(location)
     except MadeError:
@@ -59,10 +65,12 @@ def construct(factory: Any, arguments: Mapping[str, Any], name: str) -> Any:
     parameters = inspect.signature(factory).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key in arguments:
-            if key not in parameters:
+            if key not in parameters and key not in HYDRA_KEYS:
                 raise MadeError(f"{name}: {unknown_key(key, parameters)}")
     without_secrets(arguments)  # so that no message quotes one, from here on
     try:
+        if _is_for_hydra(arguments):
+            return hydra.utils.instantiate({"_convert_": "all", **arguments, "_target_": factory})
         return factory(**arguments)
     except MadeError:
         raise
@@ -70,9 +78,18 @@ def construct(factory: Any, arguments: Mapping[str, Any], name: str) -> Any:
         raise MadeError(f"Cannot build {name}: {describe(error)}") from error
 
 
+def _is_for_hydra(value: object) -> bool:
+    if isinstance(value, Mapping):
+        return bool(HYDRA_KEYS & value.keys()) or any(map(_is_for_hydra, value.values()))
+    return isinstance(value, list) and any(map(_is_for_hydra, value))
+
+
 def code_identity(reference: str) -> str:
     """The class's name and a hash of its source file: it changes with the code, not with the code's folder."""
     target = load_object(reference)
+    location = reference.rpartition(":")[0]
+    if location.endswith(".py") and (identity := getattr(_import_file(location), "MADE_IDENTITY", None)):
+        return identity  # of an object that was given in Python
     source = getattr(sys.modules.get(getattr(target, "__module__", "")), "__file__", None)
     name = getattr(target, "__qualname__", reference)
     return f"{name} (code {file_hash(Path(source))[:12]})" if source and Path(source).is_file() else name
