@@ -54,7 +54,7 @@ $(ORB_INSTALLED): pyproject.toml constraints-orb.txt
 	@touch $@
 
 $(INSTALLED): pyproject.toml constraints.txt
-	$(call set_up,.venv,constraints.txt,dev$(,)docs$(,)lint$(,)llm$(,)parquet$(,)ray$(,)rl$(,)slurm$(,)tensorboard)
+	$(call set_up,.venv,constraints.txt,dev$(,)docs$(,)lint$(,)llm$(,)mcp$(,)parquet$(,)ray$(,)rl$(,)slurm$(,)tensorboard)
 
 $(EXTRAS_INSTALLED): pyproject.toml constraints-extras.txt
 	$(call set_up,.venv-extras,constraints-extras.txt,dev$(,)orb$(,)mace$(,)chgnet$(,)chemeleon$(,)matminer$(,)pyxtal$(,)mp)

@@ -1,4 +1,4 @@
-"""Writes made/maskgxt/wyckoff.json from pyxtal's copy of the International Tables. Needs the pyxtal extra."""
+"""Writes MADE's two Wyckoff tables from pyxtal's copy of the International Tables. Needs the pyxtal extra."""
 
 import json
 import re
@@ -19,6 +19,13 @@ def pure_translations(number: int) -> list[tuple[list[float], str]]:
     return shifts
 
 
+def first_coordinates(number: int) -> list[str]:
+    """Of each Wyckoff position, from the letter a on."""
+    return [each.ops[0].as_xyz_str().replace(" ", "") for each in Group(number).Wyckoff_positions[::-1]]
+
+
 if __name__ == "__main__":
-    rows = [json.dumps(pure_translations(number), separators=(",", ":")) for number in range(1, 231)]
-    (Path(__file__).parents[1] / "made/maskgxt/wyckoff.json").write_text("[\n" + ",\n".join(rows) + "\n]\n")
+    tables = {"models/maskgxt/wyckoff.json": pure_translations, "io/formats/wyckoff_sites.json": first_coordinates}
+    for name, row_of in tables.items():
+        rows = [json.dumps(row_of(number), separators=(",", ":")) for number in range(1, 231)]
+        (Path(__file__).parents[1] / "made" / name).write_text("[\n" + ",\n".join(rows) + "\n]\n")

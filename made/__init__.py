@@ -10,7 +10,7 @@ import gymnasium
 from made.errors import MadeError, SurrogateBudgetSpent
 
 if TYPE_CHECKING:
-    from made import csp, envs, oracles, policies
+    from made import csp, envs, oracles, policies, rl, serve
     from made.api.choices import available, sample_systems
     from made.api.reading import import_results, status, transcript
     from made.api.relaxing import relax
@@ -38,8 +38,10 @@ __all__ = [
     "policies",
     "read_structures",
     "relax",
+    "rl",
     "run",
     "sample_systems",
+    "serve",
     "shortlist",
     "status",
     "train",

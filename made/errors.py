@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 MAX_CHOICES_LISTED = 16
 MIN_SECRET_LENGTH = 8
+NO_OUTPUT = "no output yet"
 
 _secrets: set[str] = set()  # those given as settings
 
@@ -26,6 +27,20 @@ class MadeError(ValueError):
 
 class RunStopped(MadeError):
     """No episode can go on until the user acts, as when a cap is reached or a key is rejected. A sweep stops at it."""
+
+
+class WaitingForResults(RunStopped):
+    """`oracle=manual` needs calculations that the user has yet to run. Its argument says what each folder lacks."""
+
+    SHOWN = 40
+
+    def __str__(self) -> str:
+        # A folder that only lacks its output comes last, as it needs no mending.
+        wanted = sorted(self.args[0].items(), key=lambda pair: (pair[1] == NO_OUTPUT, pair[0]))
+        lines = [f"  {folder}: {reason}" for folder, reason in wanted[: self.SHOWN]]
+        lines += [f"  ... and {len(wanted) - self.SHOWN} more"] * (len(wanted) > self.SHOWN)
+        remedy = "Put each output in its folder and run the same command. A file named FAILED there gives that one up."
+        return "\n".join([f"Waiting for {len(wanted)} calculation(s):", *lines, remedy])
 
 
 class SurrogateBudgetSpent(MadeError):

@@ -13,5 +13,6 @@ from made._utils.files import (
     write_files,
 )
 from made._utils.settings import Settings, differences, unknown_key, without_secrets
+from made._utils.shared import SharedByCopies
 from made._utils.tables import as_csv, as_text, text_table
 from made._utils.text_files import decode, read_mapping, read_text, read_yaml

@@ -20,6 +20,7 @@ _EXTRAS = {  # extra: (module, distribution)
     "slurm": ("submitit", "submitit"),
     "parquet": ("pyarrow", "pyarrow"),
     "mp": ("mp_api", "mp-api"),
+    "mcp": ("mcp", "mcp"),
     "tensorboard": ("tensorboard", "tensorboard"),
 }
 DISTRIBUTIONS = tuple(distribution for _, distribution in _EXTRAS.values())

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Sequence
 
 import made
-from made.errors import MadeError, plain_file_errors, unknown_name
+from made.errors import MadeError, WaitingForResults, plain_file_errors, unknown_name
 
 EXIT_BAD_INPUT = 2
+EXIT_WAITING = 3
 EXIT_INTERRUPTED = 130
 RUN_EXAMPLES = """\
 examples:
@@ -23,6 +24,12 @@ examples:
 keys: systems, task, policies, oracle, known, protocol, tolerance, budget, max_atoms, batch, objectives,
       constraints, track, reference, withhold, surrogate, surrogate_budget, episodes, seed, workers, launcher,
       pool, grid, funnel, callbacks, out; and nested ones, such as oracle.fmax, llm.model or policies.NAME.KEY"""
+PLAY_EXAMPLES = """\
+examples:
+  made play 'systems=[Al-Ni]' budget=5 episodes=1 out=results/agent
+  made mcp frontier-v1-dev name=my-agent out=results/agent
+
+keys: those of `made run`, with name, generators and filters in place of policies. docs/agents.md has the requests"""
 TRAIN_EXAMPLES = """\
 examples:
   made train maskgxt data=my-structures/ minutes=30 out=results/mine
@@ -81,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except MadeError as error:
         print(f"made: {error}", file=sys.stderr)
-        return EXIT_BAD_INPUT
+        return EXIT_WAITING if isinstance(error, WaitingForResults) else EXIT_BAD_INPUT
     except KeyboardInterrupt:
         print("\nmade: Stopped. The same command goes on from here.", file=sys.stderr)
         return EXIT_INTERRUPTED
@@ -104,6 +111,11 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     run.add_argument("--resolve", action="store_true", help="as Hydra has it; --cfg always fills in ${...}")
     run.add_argument("-cd", "--config-dir", "-cp", "--config-path", metavar="DIR", help="your own config folder")
     run.add_argument("-cn", "--config-name", metavar="NAME", help="the sweep file in it (default: config)")
+
+    play = command("play", "Let an agent in any language play, in JSON lines on stdin and stdout.", PLAY_EXAMPLES)
+    serve = command("mcp", "Serve the same episodes as MCP tools, over stdio.", PLAY_EXAMPLES)
+    for each in (play, serve):
+        each.add_argument("words", nargs="*", metavar="[NAME | FILE.yaml] key=value", help="as for `made run`")
 
     status = command("status", "Show how far a run has come, and what has failed.")
     status.add_argument("folder", metavar="DIR", help="the `out` folder of a run")

@@ -1,10 +1,11 @@
 """The immutable crystal that the rest of the package passes around, and the checks on the way in."""
 
+import copy
 import hashlib
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -169,6 +170,9 @@ class Crystal:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Crystal, (self.numbers, self.cell, self.fractions, self.info)  # copies stay read-only
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Crystal":
+        return replace(self, info=copy.deepcopy(self.info, memo)) if self.info else self
 
     def __repr__(self) -> str:
         return f"<Crystal {self.formula}, {self.volume_per_atom:.1f} Å³/atom>"

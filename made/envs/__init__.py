@@ -1,6 +1,9 @@
 """Episodes, their rules, and the Gymnasium environments over them."""
 
-from made.envs.base import EpisodeEnv, Observation
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from made.envs.base import EpisodeEnv, Observation, Origin
 from made.envs.constraints import Constraints, require_feasible
 from made.envs.counter import DiscoveryCounter
 from made.envs.discovery import DEFAULT_SYSTEM, DiscoveryEnv
@@ -13,4 +16,14 @@ from made.envs.rounds import RoundEvaluator
 from made.envs.rules import CoreRules, Rules
 from made.envs.state import Query, State
 
-__all__ = ["Constraints", "DiscoveryEnv", "FlatDiscovery", "Funnel", "Query", "State"]
+__all__ = ["Constraints", "DiscoveryEnv", "FlatDiscovery", "Funnel", "Query", "RecordEpisodes", "State"]
+
+if TYPE_CHECKING:
+    from made.serve.recording import RecordEpisodes
+
+
+def __getattr__(name: str) -> Any:
+    """It writes records, so it lives above this package."""
+    if name == "RecordEpisodes":
+        return importlib.import_module("made.serve.recording").RecordEpisodes
+    raise AttributeError(f"module 'made.envs' has no attribute {name!r}")

@@ -1,8 +1,9 @@
 """What every Gymnasium environment shares: starting an episode, and spending a query on an action."""
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
@@ -12,10 +13,27 @@ from made.envs.episode import Episode
 from made.envs.gain import HullGain
 from made.envs.state import Query, State
 from made.errors import MadeError, RunStopped, unknown_name
-from made.oracles import Evaluation
+from made.oracles import Evaluation, Oracle
 
 Observation = dict[str, np.ndarray]
 REWARDS = ("discoveries", "hull_gain")
+
+
+class Origin(NamedTuple):
+    """What an environment's present episode was made from, for its record."""
+
+    oracle: Oracle
+    known: list[str]
+    known_content: str
+    pool: str | None = None
+
+
+class Recorder(Protocol):
+    def begin(self, episode: Episode, origin: Origin, reset: dict[str, int]) -> None: ...
+
+    def catch_up(self) -> None: ...
+
+    def count_branch(self) -> None: ...
 
 
 class EpisodeEnv(gymnasium.Env[Observation, Any]):
@@ -27,6 +45,7 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
     _seed = 0
     _is_seeded = False
     _index = -1
+    _recorder: Recorder | None = None
     _unreported: tuple[float, list[Query]] | None = None  # a step's reward and queries, until it has an observation
 
     @property
@@ -52,6 +71,8 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
             self._episode, info = self._new_episode(options or {})
             self._gain = HullGain(self._episode.known.hull) if self._reward == "hull_gain" else None
             self._score(self._episode)  # a known hull that is too large is refused before any query
+            if self._recorder:
+                self._recorder.begin(self._episode, self._origin(), {"seed": self._seed, "episode": self._index})
             return self._observe(self._episode), info
         except RunStopped:  # the same call must start the same episode
             self._episode = None
@@ -64,10 +85,22 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
         episode = self._started()
         # An observation may need a surrogate, which can break down after the oracle has answered.
         self._unreported = self._unreported or self._spend(episode, action)
+        if self._recorder:
+            self._recorder.catch_up()
         observation = self._observe(episode)
         reward, queries = self._unreported
         self._unreported = None
         return observation, reward, not episode.budget_left, False, self._info(queries)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is a branch, which must not write to this episode's record."""
+        if self._recorder:
+            self._recorder.count_branch()
+        return vars(self) | {"_recorder": None}
+
+    def _record_to(self, recorder: Recorder) -> None:
+        """From the next reset on. Each of a vector's environments takes its own copy."""
+        self._recorder = copy.copy(recorder)
 
     def _spend(self, episode: Episode, action: Any) -> tuple[float, list[Query]]:
         if not episode.budget_left:
@@ -111,6 +144,9 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
 
     def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
         """Episode `_index` of `_seed`, and the info that `reset` returns."""
+        raise NotImplementedError
+
+    def _origin(self) -> Origin:
         raise NotImplementedError
 
     def _structure(self, episode: Episode, action: Any) -> object:

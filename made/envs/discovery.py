@@ -7,7 +7,7 @@ import numpy as np
 
 from made import oracles
 from made.crystals import Crystal, parse_system, system_name
-from made.envs.base import EpisodeEnv, Observation
+from made.envs.base import EpisodeEnv, Observation, Origin
 from made.envs.constraints import require_feasible
 from made.envs.encoding import Encoding
 from made.envs.episode import Episode
@@ -17,6 +17,7 @@ from made.envs.state import Query
 from made.errors import MadeError, unknown_name
 from made.known import KnownLibrary, sources
 from made.known.binding import warn_of_unbound_elements
+from made.known.selection import Selection
 from made.known.suitability import warn_of_weak_sources
 from made.oracles import DEFAULT_ORACLE, Evaluation, evaluate_all
 
@@ -44,7 +45,8 @@ class DiscoveryEnv(EpisodeEnv):
         (1.0, 'ok')
 
     **Actions.**
-    A pymatgen Structure, an ASE Atoms, or a member of `action_space`: `species` (for each of `max_atoms` slots,
+    A pymatgen Structure, an ASE Atoms, text (CIF, POSCAR, or as in `NiAl Pm-3m a=2.9; Ni 1a; Al 1b`), or a member of
+    `action_space`: `species` (for each of `max_atoms` slots,
     0 for no atom or 1 + an index into `state.elements`), `fractions`, and `lattice` (a, b, c from 2 to 20 Å and
     α, β, γ from 60° to 120°, each scaled to run from 0 to 1). Anything else is an `invalid` query,
     as is a cell outside the `constraints`.
@@ -102,9 +104,10 @@ class DiscoveryEnv(EpisodeEnv):
         self._evaluator = RoundEvaluator(self._oracle, self._rules.objectives, min(workers, self._rules.batch))
         self._known = self._rules.known_set(
             elements,
-            sources.find(known, elements).listings,
+            listings := sources.find(known, elements).listings,
             lambda crystals: evaluate_all(self._oracle, crystals, f"Relaxing the known {system_name(elements)} phases"),
         )
+        self._made_from = Origin(self._oracle, sources.as_list(known), Selection(listings, None, []).content)
         self._library = KnownLibrary(tuple(sources.as_list(known)), elements)
         self._evaluator.probes = [self._known.smallest]
         warn_of_unbound_elements(self._oracle, self._known)
@@ -134,6 +137,9 @@ class DiscoveryEnv(EpisodeEnv):
         return Episode(
             self._known, self._rules, self._seed, self._index, library=self._library, corrections=corrections
         ), {}
+
+    def _origin(self) -> Origin:
+        return self._made_from
 
     def _structure(self, episode: Episode, action: Any) -> object:
         return self._encoding.decode(action) if isinstance(action, Mapping) else action

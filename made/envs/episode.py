@@ -17,6 +17,7 @@ from made.envs.rules import Rules
 from made.envs.state import Query, State
 from made.errors import describe
 from made.hull import is_stable
+from made.io.text import crystal_from_text
 from made.known import KnownLibrary, KnownSet, implausibility
 from made.llm import Journal
 from made.oracles import Evaluation, Meter, Status
@@ -120,7 +121,9 @@ class Episode:
         """The proposal as a crystal, if it is one, and why it may not go to the oracle, if so."""
         crystal = None
         try:
-            self._admit(crystal := with_metadata(proposal))
+            self._admit(
+                crystal := crystal_from_text(proposal) if isinstance(proposal, str) else with_metadata(proposal)
+            )
         except Exception as error:
             return crystal, describe(error)
         return crystal, ""

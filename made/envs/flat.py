@@ -24,27 +24,31 @@ class FlatDiscovery(gymnasium.Wrapper[np.ndarray, Any, Any, Any], gymnasium.util
         gymnasium.utils.RecordConstructorArgs.__init__(self)
         gymnasium.Wrapper.__init__(self, env)
         structured: Any = env.action_space
-        self._choices = structured["species"].nvec
-        self.action_space = spaces.Box(-1.0, 1.0, (4 * len(self._choices) + 6,))
+        self.action_space = spaces.Box(-1.0, 1.0, (4 * len(structured["species"].nvec) + 6,))
         flat: Any = spaces.flatten_space(env.observation_space)
         self.observation_space = spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, Any]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._flat(observation), info
+        return flat_observation(self.env.observation_space, observation), info
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(self._structured(action))
-        return self._flat(observation), reward, terminated, truncated, info
+        observation, reward, terminated, truncated, info = self.env.step(
+            structured_action(self.env.action_space, action)
+        )
+        return flat_observation(self.env.observation_space, observation), reward, terminated, truncated, info
 
-    def _structured(self, action: np.ndarray) -> Any:
-        """Values out of range are clipped. The wrong shape, or NaN, becomes an invalid query."""
-        shares = (np.asarray(action, float).clip(-1, 1) + 1) / 2
-        slots = len(self._choices)
-        if shares.shape != self.action_space.shape or np.isnan(shares).any():
-            return {}
-        species = np.minimum(shares[:slots] * self._choices, self._choices - 1).astype(int)
-        return {"species": species, "fractions": shares[slots:-6].reshape(slots, 3), "lattice": shares[-6:]}
 
-    def _flat(self, observation: Any) -> np.ndarray:
-        return np.asarray(spaces.flatten(self.env.observation_space, observation), np.float32)
+def structured_action(space: Any, action: np.ndarray) -> dict[str, np.ndarray]:
+    """Values out of range are clipped. The wrong shape, or NaN, becomes an invalid query."""
+    choices = space["species"].nvec
+    shares = (np.asarray(action, float).clip(-1, 1) + 1) / 2
+    slots = len(choices)
+    if shares.shape != (4 * slots + 6,) or np.isnan(shares).any():
+        return {}
+    species = np.minimum(shares[:slots] * choices, choices - 1).astype(int)
+    return {"species": species, "fractions": shares[slots:-6].reshape(slots, 3), "lattice": shares[-6:]}
+
+
+def flat_observation(space: Any, observation: Any) -> np.ndarray:
+    return np.asarray(spaces.flatten(space, observation), np.float32)

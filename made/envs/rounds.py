@@ -37,7 +37,7 @@ class RoundEvaluator:
         self._workers = workers if oracle.is_live else 1
         self._pool: WorkerPool | None = None
         if not oracle.is_live and "bulk_modulus" in self._built_in:
-            raise MadeError("A pool holds no bulk moduli. Drop objectives.bulk_modulus, or run without `pool`.")
+            raise MadeError("A pool holds no bulk moduli, nor does oracle=manual. Drop objectives.bulk_modulus.")
 
     def evaluate(self, crystal: Crystal) -> Evaluation:
         return self._with_properties(self.oracle.evaluate(crystal))
@@ -45,6 +45,8 @@ class RoundEvaluator:
     def evaluate_round(self, crystals: Sequence[Crystal]) -> Iterator[Evaluation]:
         """In order, and each as soon as it is ready."""
         results: Iterable[Evaluation] = map(self.oracle.evaluate, crystals)
+        if not self.oracle.is_live and self.oracle.settings.model == "manual":  # it asks for the whole round at once
+            results = self.oracle.evaluate_many(crystals)
         # Helpers relax one cell at a time, so they may stand in for a batch only where that changes no answer.
         if len(crystals) > 1 and self._workers > 1 and "batch" not in (self.oracle.identity or {}):
             evaluate = partial(_evaluate_in_helper, self.oracle, self.oracle.identity, self._built_in, self.probes)

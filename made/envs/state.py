@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pymatgen.core import Structure
 
+from made._utils import SharedByCopies
 from made.crystals import Crystal, FormulaSpace, System
 from made.envs.constraints import Constraints, allowed_space
 from made.envs.funnel import Funnel
@@ -19,7 +20,7 @@ from made.oracles import Evaluation, Meter, Status
 
 
 @dataclass(frozen=True)
-class Query:
+class Query(SharedByCopies):
     """One spent query, with its verdict on the hull of its own step.
 
     Attributes:

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from made._utils import SharedByCopies
 from made.crystals import read_only
 
 MAX_FACETS = 100_000  # their number grows exponentially with the elements; this many take seconds
@@ -18,7 +19,7 @@ VOLUME_NOISE = 1e-10  # as a share of the facet that a new one is cut from
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Facets:
+class Facets(SharedByCopies):
     """A triangulated lower hull. Its energy is the highest of `planes`, so two hulls' planes together give their max.
 
     Attributes:

@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 from pymatgen.core import Composition
 
+from made._utils import SharedByCopies
 from made.crystals import Crystal, read_only
 from made.errors import MadeError
 from made.hull.facets import Facets
@@ -37,7 +38,7 @@ def is_stable(e_above_hull: Any, tolerance: float) -> Any:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Hull:
+class Hull(SharedByCopies):
     """The lower convex hull of energy against composition. It cannot be altered: `with_entry` gives a new one.
 
     A *composition* is a formula (`Mg2Sn`), a mapping, a Structure, or amounts in the order of `elements`. A 2-D array

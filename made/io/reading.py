@@ -133,12 +133,17 @@ def _listed(lines: list[str]) -> str:
     return lines[0] if len(lines) == 1 else "".join(f"\n  {line}" for line in lines[:PROBLEMS_SHOWN] + more)
 
 
-def _contents(path: Path, name: str) -> Iterator[tuple[str, bytes]]:
-    """The file's own bytes, or those of each member if it is an archive. Nothing is unpacked onto the disk."""
+def plain_bytes(path: Path) -> bytes:
+    """Decompressed, if the file is compressed."""
     if not path.is_file():
         raise MadeError("it is not an ordinary file")
     _check_size(path.stat().st_size)
-    data = _decompressed(path.read_bytes())
+    return _decompressed(path.read_bytes())
+
+
+def _contents(path: Path, name: str) -> Iterator[tuple[str, bytes]]:
+    """The file's own bytes, or those of each member if it is an archive. Nothing is unpacked onto the disk."""
+    data = plain_bytes(path)
     if data.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()))

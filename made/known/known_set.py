@@ -7,7 +7,7 @@ from typing import Any
 
 from pymatgen.core import Structure
 
-from made._utils import digest
+from made._utils import SharedByCopies, digest
 from made.crystals import Crystal, System, is_smact_valid, system_name
 from made.errors import MadeError
 from made.hull import Hull, is_stable
@@ -23,7 +23,7 @@ Relax = Callable[[list[Crystal]], Sequence[Evaluation]]
 
 
 @dataclass(frozen=True)
-class KnownEntry:
+class KnownEntry(SharedByCopies):
     label: str
     given: Crystal
     crystal: Crystal  # relaxed under the strict protocol, as given under the paper's
@@ -44,7 +44,7 @@ class FailedEntry:
 
 
 @dataclass(frozen=True)
-class KnownSet:
+class KnownSet(SharedByCopies):
     system: System
     entries: tuple[KnownEntry, ...]
     failed: tuple[FailedEntry, ...] = ()

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from ase.data import atomic_numbers
 
+from made._utils import SharedByCopies
 from made.crystals import System
 from made.io import Dataset, Library
 from made.known import sources
 
 
 @dataclass(frozen=True)
-class KnownLibrary(Sequence[Any]):
+class KnownLibrary(SharedByCopies, Sequence[Any]):
     """The crystals of the `known` sources that hold an element from outside the system. Nothing is read until asked.
 
     Each item has a `label` and a `crystal`. It is empty for the built-in prototypes and for the live Materials Project.

@@ -10,6 +10,7 @@ from made.llm.journal import Journal
 from made.llm.settings import LlmSettings
 
 MAX_COMPLAINT_CHARACTERS = 400
+REASONING = {"reasoning": (str, "Your thinking, in a few sentences.")}
 
 T = TypeVar("T")
 
@@ -32,13 +33,15 @@ def ask(
     from made.llm.connection import CutReply, JournalledLM, NoReply
 
     inputs = dict(question.inputs)
-    adapter = dspy.JSONAdapter() if settings.format == "json" else dspy.ChatAdapter(use_json_adapter_fallback=False)
+    # A small model's reasoning runs on until the reply is cut.
+    outputs = {**({} if settings.format == "choices" else REASONING), **question.outputs}
+    adapter = dspy.ChatAdapter(use_json_adapter_fallback=False) if settings.format == "fields" else dspy.JSONAdapter()
     with explaining_refusals(settings):
         model = JournalledLM(settings, journal, step, question.component)
     for _ in range(settings.reply_retries + 1):
         try:
             with dspy.context(lm=model, adapter=adapter, trace=None, disable_history=False):
-                reply = dspy.Predict(_signature(question))(**inputs)
+                reply = dspy.Predict(_signature(question, outputs))(**inputs)
             return check(**{name: reply[name] for name in question.outputs})
         except RunStopped:
             raise
@@ -48,7 +51,7 @@ def ask(
             notes[f"reply cut short: {question.component}"] += 1
             complaint = "It was cut short. Keep the reasoning to one sentence."
         except (dspy.AdapterParseError, NoReply, RecursionError):
-            complaint = f"It must hold the fields reasoning, {', '.join(question.outputs)}, in the format asked for."
+            complaint = f"It must hold the fields {', '.join(outputs)}, in the format asked for."
         notes[f"unusable reply: {question.component}"] += 1
         last = list(inputs)[-1]  # at the very end, so that a server can reuse its work on the rest
         inputs[last] = f"{question.inputs[last]}\n\nYour last reply could not be used. {complaint}"
@@ -62,10 +65,9 @@ def require_access(settings: LlmSettings) -> None:
     connect(settings)
 
 
-def _signature(question: Question) -> Any:
+def _signature(question: Question, outputs: Mapping[str, tuple[Any, str]]) -> Any:
     import dspy
 
-    outputs = {"reasoning": (str, "Your thinking, in a few sentences."), **question.outputs}
     fields = {name: (str, dspy.InputField()) for name in question.inputs}
     fields |= {name: (kind, dspy.OutputField(desc=meaning)) for name, (kind, meaning) in outputs.items()}
     return dspy.Signature(fields, question.instructions)

@@ -20,7 +20,7 @@ class LlmSettings(Settings):
     model: str = Field(default="openai/gpt-5.1", pattern=r"^\S+$")
     temperature: NonNegativeFloat | None = None
     max_reply_tokens: PositiveInt | None = None
-    format: Literal["fields", "json"] = "fields"
+    format: Literal["fields", "json", "choices"] = "fields"
     options: dict[str, Any] = Field(default_factory=dict)  # further arguments of dspy.LM
     reply_retries: int = Field(default=2, ge=0, le=20)
 

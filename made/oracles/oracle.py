@@ -10,7 +10,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from made._utils import plugins
+from made._utils import SharedByCopies, plugins
 from made.config import catalog
 from made.crystals import Crystal
 from made.errors import MadeError, describe
@@ -27,7 +27,7 @@ DEFAULT_ORACLE = "sevennet-l3i5"
 RELAXER_VERSION = 2  # part of every cache key: raise it when a relaxation's result can change
 
 
-class Oracle:
+class Oracle(SharedByCopies):
     """A potential with the settings of its relaxations. Get one from `made.oracles.load`.
 
     Attributes:
@@ -239,6 +239,8 @@ def _of_calculator(calculator: Any, settings: OracleSettings) -> Oracle:
 def _loaded(name: str, settings_json: str) -> Oracle:
     """A process loads each model once, however many episodes it plays."""
     settings = OracleSettings.parse(json.loads(settings_json))
+    if settings.model == "manual":
+        return plugins.load_object("made.oracles.manual:ManualOracle")(settings)
     return Oracle(name, settings, load_potential(settings))
 
 

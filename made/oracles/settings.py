@@ -21,6 +21,7 @@ _OTHER_SCALES = {
     "chgnet": "its energies already include them",
     "orb-v3": "it is on the scale of OMat24, whose DFT settings are not Materials Project's",
     "espresso": "they were fitted to VASP with Materials Project's settings",
+    "manual": "the settings of its calculations are not known",
     "emt": "its energies are not those of DFT",
 }
 
@@ -29,7 +30,16 @@ class OracleSettings(Settings):
     # The potential: one of the built-in models, or any ASE calculator.
     model: (
         Literal[
-            "sevennet-0", "sevennet-l3i5", "nequix-oam", "nequix", "emt", "orb-v3", "mace-mp-0", "chgnet", "espresso"
+            "sevennet-0",
+            "sevennet-l3i5",
+            "nequix-oam",
+            "nequix",
+            "emt",
+            "orb-v3",
+            "mace-mp-0",
+            "chgnet",
+            "espresso",
+            "manual",
         ]
         | None
     ) = None

@@ -10,7 +10,14 @@ def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:
     replay = {"type": "replay", "path": str(pool.path)}
     if spec["type"] == "pipeline":
         return spec | {"generator": replay, "selector": selector_on_pool(spec.get("selector", "random"), pool)}
-    if spec["type"] == "react":
+    if spec["type"] == "callable":
+        if spec.get("env") not in ("selection", "composition"):
+            raise MadeError("Its agent makes structures of its own, for which a pool has no answers. Drop `pool`.")
+        if spec["env"] == "selection" and "oracle" in spec:
+            pool.surrogate.require_same(spec["oracle"], "the agent")
+        selector = selector_on_pool(spec.get("selector", "random"), pool)
+        return spec | {"generator": replay, "selector": selector, "oracle": pool.surrogate}
+    if spec["type"] in ("react", "outside"):
         selectors = selector_on_pool(spec.get("selectors", ["surrogate", "diversity", "random"]), pool)
         return spec | {"generators": [replay], "selectors": selectors}
     if spec["type"] == "active-search":

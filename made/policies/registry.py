@@ -18,6 +18,8 @@ BUILT_IN = {
         "pipeline": "pipeline:Pipeline",
         "active-search": "adaptive.policy:ActiveSearch",
         "react": "llm.orchestrator:Orchestrator",
+        "callable": "outside:CallablePolicy",
+        "outside": "outside:OutsideAgent",
         "doping": "probes:Doping",
         "distortion": "probes:Distortion",
     },

@@ -8,6 +8,7 @@ from made.records.episodes import (
     append_failure,
     append_measures,
     append_query,
+    append_request,
     as_stored,
     change_settings,
     create,

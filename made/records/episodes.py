@@ -20,7 +20,7 @@ from made.llm import Exchange
 FORMAT = "made-episode"
 VERSION = 3
 ADDED_IN_VERSION_2 = {"batch": 1, "objectives": {}}  # to `settings`, with the values that version 1 implies
-KINDS = ("query", "exchange", "measures", "failure")  # of the lines after the first two
+KINDS = ("query", "exchange", "request", "measures", "failure")  # of the lines after the first two
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Record:
     measures: dict[str, Any] | None = None  # slow to work out, so done once by the worker; see made.measures
     failure: str = ""  # why the last attempt stopped early, if it is known
     reference: Reference | None = None
+    requests: list[dict[str, Any]] = field(default_factory=list)  # an outside agent's, or a round that is waited for
 
     @property
     def is_finished(self) -> bool:
@@ -97,9 +98,14 @@ def run_folders(out: Path) -> list[Path]:
 
 
 def create(path: Path, header: Header, known: KnownSet, reference: Reference | None = None) -> None:
-    """It replaces a record that has no query yet, and keeps that one's exchanges, as they were paid for."""
+    """It replaces a record that has no query yet, and keeps that one's exchanges, as they were paid for.
+
+    Its requests are kept too, unless the settings have changed.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    paid = [line + b"\n" for _, line in _numbered_lines(path) if line_kind(line) == "exchange"] if path.exists() else []
+    lines = [line + b"\n" for _, line in _numbered_lines(path)] if path.exists() else []
+    is_same = bool(lines) and _parsed(lines[0]).get("settings") == header.settings
+    paid = [line for line in lines if line_kind(line) in ({"exchange", "request"} if is_same else {"exchange"})]
     crystals = known.to_json() | ({"reference": reference.to_json()} if reference else {})
     with atomic_write(path) as file:
         file.writelines([_line({"format": FORMAT, "version": VERSION, **asdict(header)}), _line(crystals), *paid])
@@ -129,6 +135,10 @@ def append_exchange(path: Path, exchange: Exchange) -> None:
     _append(path, {"exchange": asdict(exchange)})
 
 
+def append_request(path: Path, request: dict[str, Any]) -> None:
+    _append(path, {"request": request})
+
+
 def append_measures(path: Path, measures: dict[str, Any]) -> None:
     _append(path, {"measures": measures})
 
@@ -151,6 +161,8 @@ def read(path: Path, with_texts: bool = False) -> Record:
             if "exchange" in data:
                 texts = {} if with_texts else {"messages": [], "reply": ""}
                 record.exchanges.append(Exchange(**data["exchange"] | texts))
+            elif "request" in data:
+                record.requests.append(data["request"])
             elif "measures" in data:
                 record.measures = data["measures"]
             elif "failure" not in data:

@@ -11,13 +11,13 @@ import made
 from made._utils import as_csv, locked_folder, notice, require_writable, tracked, without_secrets, write_files
 from made.crystals import Crystal
 from made.errors import MadeError, describe
+from made.oracles.potentials import dft_inputs
 from made.report import shortlist_tables
 from made.report.files import PAGE_FILE
 from made.report.shortlist_page import page
 from made.runner.shortlist.checking import check
 from made.runner.shortlist.settings import ShortlistSettings
 from made.runner.shortlist.sources import read_sources
-from made.validation import dft_inputs
 from made.validation.findings import Shortlist, file_stem
 
 FORMAT = "made-shortlist"

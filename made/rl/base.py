@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from made import oracles
+from made._utils import SharedByCopies
 from made.crystals import Crystal, InvalidStructure, System, check_formula_count, parse_system, system_name
 from made.crystals.matching import identity
 from made.envs import (
@@ -19,6 +20,7 @@ from made.envs import (
     Episode,
     EpisodeEnv,
     Observation,
+    Origin,
     Query,
     Rules,
     features,
@@ -29,6 +31,7 @@ from made.errors import unknown_name
 from made.io import parse_systems
 from made.known import KnownSet, sources
 from made.known.binding import warn_of_unbound_elements
+from made.known.selection import Selection
 from made.known.suitability import warn_of_weak_sources
 from made.oracles import DEFAULT_ORACLE, evaluate_all, evaluate_cached
 from made.policies.component import Component, parts
@@ -37,12 +40,13 @@ SHAPING_SCALE = 0.1  # eV/atom
 
 
 @dataclass(frozen=True)
-class PreparedSystem:
+class PreparedSystem(SharedByCopies):
     """One system, ready to be played."""
 
     known: KnownSet
     matcher: identity.Matcher
     candidates: list[Crystal]  # a pool's; none when live
+    known_content: str
 
 
 class MaskedEnv(EpisodeEnv):
@@ -104,6 +108,11 @@ class MaskedEnv(EpisodeEnv):
         )
         self._begin(episode)
         return episode, {"system": system_name(system)}
+
+    def _origin(self) -> Origin:
+        if self.pool:
+            return Origin(self._oracle, self.pool.header["known"], self._system.known_content, str(self.pool.path))
+        return Origin(self._oracle, sources.as_list(self._known_spec), self._system.known_content)
 
     def _evaluate(self, crystals: list[Crystal]) -> Iterable[oracles.Evaluation]:
         return map(self._oracle.evaluate if self.pool else partial(evaluate_cached, self._oracle), crystals)
@@ -171,6 +180,7 @@ class MaskedEnv(EpisodeEnv):
                 self.rules.known_set(system, listings, relax),
                 self.pool.matcher(system) if self.pool else identity.matches,
                 self.pool.allowed_candidates(system, self.rules) if self.pool else [],
+                Selection(listings, None, []).content,
             )
             warn_of_unbound_elements(self._oracle, self._prepared[system].known)
         return self._prepared[system]

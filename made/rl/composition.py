@@ -42,9 +42,10 @@ class CompositionEnv(MaskedEnv):
             raise MadeError(f"made/Composition-v0 needs systems of one size, not {sizes}. Make one for each size.")
         if self.pool and generator:
             raise MadeError("A pool brings its own candidates. Remove `generator`, or `pool`.")
-        selector = selector_on_pool(selector, self.pool) if self.pool else selector
-        parts = {"generator": generator or "template", "selector": selector}
-        self._pipeline = Pipeline.parse(parts | {"candidates_per_formula": candidates_per_formula})
+        self.arguments = {"generator": generator or "template", "selector": selector}
+        self.arguments |= {"candidates_per_formula": candidates_per_formula}
+        on_pool = {"selector": selector_on_pool(selector, self.pool)} if self.pool else {}
+        self._pipeline = Pipeline.parse(self.arguments | on_pool)
         if not self.pool:
             self._require_systems(self._pipeline)
         self._counts = every_formula(self.systems[0], self.rules.max_atoms).counts

@@ -51,6 +51,7 @@ class SelectionEnv(MaskedEnv):
             self._require_systems(self._generator)
             for system in self.systems:
                 self.surrogate.require(system)
+        self.arguments = {"candidates": candidates, "generator": generator or "template"}
         self._places = candidates
         self._features: dict[System, features.CandidateFeatures] = {}
         self._starts: dict[System, features.FeatureTable] = {}

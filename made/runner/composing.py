@@ -122,6 +122,9 @@ def _parsed(values: dict[str, Any], pool: ReplayPool | None) -> Sweep:
             raise MadeError("A pool would hand policies the reference's crystals. Set reference=null withhold=null.")
         pool.oracle.require_same(values["oracle"], "this sweep")
         pool.require_known(sources.as_list(values["known"]))
+    oracle = parse_settings(values["oracle"]).model_dump()
+    if oracle["model"] == "manual":
+        oracle["arguments"] = {"folder": str(Path(str(values["out"])).expanduser().absolute())} | oracle["arguments"]
     llm = LlmSettings.of(values.get("llm") or {}).model_dump(exclude_unset=True)
     callbacks = values.get("callbacks") or []
     return Sweep.parse(
@@ -131,7 +134,7 @@ def _parsed(values: dict[str, Any], pool: ReplayPool | None) -> Sweep:
             "callbacks": callbacks if isinstance(callbacks, list) else [callbacks],
             "policies": {label: registry.with_llm(spec, llm) for label, spec in values["policies"].items()},
             "systems": parse_systems(values["systems"]),
-            "oracle": parse_settings(values["oracle"]).model_dump(),
+            "oracle": oracle,
             "known": sources.as_list(values["known"]),
             "reference": sources.as_list(reference),
             "launcher": Launcher.parse(catalog.expand("launcher", values["launcher"]), "launcher."),

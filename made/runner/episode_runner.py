@@ -5,7 +5,7 @@ import dataclasses
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from made._utils import differences, notice_once, warn
 from made._utils.workers import Send
 from made.crystals import Crystal
 from made.envs import Episode, RoundEvaluator, State, funnel
-from made.errors import MadeError, RunStopped, SurrogateBudgetSpent, describe, redacted
+from made.errors import MadeError, RunStopped, SurrogateBudgetSpent, WaitingForResults, describe, redacted
 from made.known import KnownLibrary
 from made.known.selection import hidden_from
 from made.llm import Journal
@@ -32,6 +32,7 @@ from made.runner.messages import (
     PolicyOutput,
     QueryAnswered,
     ReplayRequest,
+    RoundAwaited,
     SpendingRequest,
     StillWorking,
 )
@@ -46,6 +47,8 @@ def play(models: ModelSpecs, record: records.Record, helpers: int, send: Send) -
         models = on_this_node(models)
         with threadpool_limits(1), contextlib.closing(models.load_evaluator(helpers)) as evaluator:
             _Player(models, record, evaluator, send).play()
+    except WaitingForResults:
+        return ""  # the driver has been told
     except RunStopped:
         raise
     except (Exception, SystemExit) as error:
@@ -58,6 +61,23 @@ def play(models: ModelSpecs, record: records.Record, helpers: int, send: Send) -
 def without_reference(record: records.Record) -> records.Record:
     """What a worker is sent. The provenance names reference formulas, among those that models were trained on."""
     return dataclasses.replace(record, reference=None, header=dataclasses.replace(record.header, provenance={}))
+
+
+def episode_of(record: records.Record, models: ModelSpecs, meter: Meter, journal: Journal | None = None) -> Episode:
+    """Before its first query."""
+    settings = record.header.settings
+    hidden = hidden_from(settings.get("reference", ()), settings.get("withhold"))
+    return Episode(
+        record.known,
+        record.header.rules,
+        settings["seed"],
+        record.header.episode,
+        journal=journal,
+        meter=meter,
+        library=KnownLibrary(tuple(models.library), record.known.system, hidden),
+        corrections=settings["oracle"].get("corrections"),
+        keeps_candidates=models.funnel,
+    )
 
 
 class _Proposal(NamedTuple):
@@ -76,7 +96,8 @@ class _Player:
         self._counted = dataclasses.replace(self._meter)  # what building the policy spends goes to its first query
         self._encoder = CandidateEncoder() if models.funnel else None
         self._has_strayed = False
-        self._episode = self._new_episode(models)
+        self._awaited = {each["step"]: each for each in record.requests if "crystal" in each}
+        self._episode = episode_of(record, models, self._meter, self._journal())
         evaluator.probes = [record.known.smallest]
         seed_globals(self._episode.seed_sequence(0))
         with metered(self._meter), printing.copying():
@@ -100,27 +121,13 @@ class _Player:
         found = measures.of_episode(episode.known, episode.queries, episode.counter, episode.rules.protocol)
         self._send(EpisodeMeasured(found))
 
-    def _new_episode(self, models: ModelSpecs) -> Episode:
-        record = self._record
-        settings = record.header.settings
-        journal = Journal(
-            record.exchanges,
-            finished_steps=len(record.queries),
+    def _journal(self) -> Journal:
+        return Journal(
+            self._record.exchanges,
+            finished_steps=len(self._record.queries),
             keep=self._send,
             spent_by_run=lambda: self._send(SpendingRequest()),
             played_in=lambda folder: self._send(ReplayRequest(folder)),
-        )
-        hidden = hidden_from(settings.get("reference", ()), settings.get("withhold"))
-        return Episode(
-            record.known,
-            record.header.rules,
-            settings["seed"],
-            record.header.episode,
-            journal=journal,
-            meter=self._meter,
-            library=KnownLibrary(tuple(models.library), record.known.system, hidden),
-            corrections=settings["oracle"].get("corrections"),
-            keeps_candidates=models.funnel,
         )
 
     def _play_until(self, budget: int, shown: Callable[[State], State]) -> None:
@@ -135,12 +142,22 @@ class _Player:
                     warn(f"{self._record.header}: the policy did not repeat its recorded proposals. {RECORD_STANDS}")
                     self._has_strayed = True
                 episode.apply(query)
-            started = time.perf_counter()
+            self._answer(proposals)
+
+    def _answer(self, proposals: Sequence[_Proposal]) -> None:
+        episode = self._episode
+        started = time.perf_counter()
+        try:
             for query, each in zip(episode.evaluate_pending(self._evaluator.evaluate_round), proposals, strict=True):
                 own_seconds = max(0.0, time.perf_counter() - started - query.evaluation.seconds)
                 cost = dataclasses.replace(each.cost, environment_seconds=own_seconds)
                 self._send(QueryAnswered(query, cost, each.candidates))
                 started = time.perf_counter()
+        except WaitingForResults as error:
+            numbered = enumerate(proposals, len(episode.queries) + 1)
+            new = {step: each.crystal for step, each in numbered if each.crystal and step not in self._awaited}
+            self._send(RoundAwaited(new, error.args[0]))
+            raise
 
     def _propose(self, state: State) -> _Proposal:
         meter = self._meter
@@ -151,6 +168,8 @@ class _Player:
             with metered(meter), printing.copying():
                 proposal = self._policy.propose(state)
             seconds = time.perf_counter() - started
+            if awaited := self._awaited.get(state.step):
+                proposal = dataclasses.replace(Crystal.from_json(awaited["crystal"]), info=awaited["metadata"])
             crystal = self._episode.add_pending(proposal)
         except SurrogateBudgetSpent as error:
             seconds = time.perf_counter() - started

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from made.crystals import Crystal
 from made.envs import Query
 from made.llm import Exchange
 from made.records import Cost
@@ -19,6 +20,14 @@ class QueryAnswered:
 class PolicyOutput:
     text: str
     is_traceback: bool = False
+
+
+@dataclass(frozen=True)
+class RoundAwaited:
+    """The oracle is a person. The proposals are kept, as a policy may not make the same ones again."""
+
+    proposals: dict[int, Crystal]  # by step
+    wanted: dict[str, str]  # what each folder lacks
 
 
 class BudgetWasNotRead:
@@ -48,6 +57,7 @@ class StillWorking:
 Message = (
     QueryAnswered
     | PolicyOutput
+    | RoundAwaited
     | BudgetWasNotRead
     | Exchange
     | EpisodeMeasured

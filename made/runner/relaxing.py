@@ -22,7 +22,7 @@ def relax_all(
     files: ray_files.RayFiles | None = None,
 ) -> list[Evaluation]:
     if not oracle.is_live:
-        return list(map(oracle.evaluate, crystals))
+        return oracle.evaluate_many(crystals)
     answers = {crystal: answer for crystal in crystals if (answer := cache.lookup(oracle, crystal))}
     todo = sorted(set(crystals) - answers.keys(), key=len, reverse=True)  # the slowest first, for an even finish
     models = ModelSpecs(oracle.settings.model_dump(), None, {})

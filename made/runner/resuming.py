@@ -31,6 +31,8 @@ def recorded_queries(
         if not counts[path]:
             continue  # nothing was measured, so nothing can be mixed up
         before = header.settings
+        if before["seed"] is None:  # the user's own loop played it
+            before = before | {"seed": shared["seed"]}
         remedy = "Restore it, or choose another `out`."
         is_planned = (header.policy, header.system, header.episode) in planned
         if before["budget"] < shared["budget"] and is_planned:

@@ -25,6 +25,7 @@ from made.runner.messages import (
     PolicyOutput,
     QueryAnswered,
     ReplayRequest,
+    RoundAwaited,
     SpendingRequest,
 )
 
@@ -38,6 +39,7 @@ class Supervisor:
         self._spending = records.SpendingReader(out)
         self._update = update
         self._queries = itertools.count(1)
+        self.awaited: dict[str, str] = {}  # what each folder of oracle=manual lacks
         self._losses: Counter[tuple[Path, int]] = Counter()
 
     def play_all(self, jobs: Sequence[Job]) -> dict[str, str]:
@@ -100,6 +102,11 @@ class Supervisor:
                     logger.debug("%s: query %d, %s, is %s.", job.header, query.step, query.formula, query.status)
                 case PolicyOutput(text, is_traceback):
                     logs.append(job.path, text, is_traceback)
+                case RoundAwaited(proposals, wanted):
+                    for step, crystal in proposals.items():
+                        request = {"step": step, "crystal": crystal.to_json(), "metadata": dict(crystal.info)}
+                        records.append_request(job.path, request)
+                    self.awaited |= wanted
                 case BudgetWasNotRead():
                     records.change_settings(job.path, extending.unmarked(records.peek(job.path)[0]))
                 case Exchange():

@@ -1,19 +1,15 @@
 """Run a sweep. Everything that can be wrong with it is found before the output folder is touched."""
 
 import contextlib
-import datetime
-import importlib.metadata
 import itertools
 import os
-import platform
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import made
 from made import oracles, records
 from made._utils import (
     locked_folder,
@@ -23,15 +19,14 @@ from made._utils import (
     plugins,
     progress,
     require_writable,
+    warn,
     without_secrets,
 )
 from made._utils.workers import WorkerPool
 from made.crystals import system_name
-from made.crystals.matching import identity
 from made.envs import require_feasible
-from made.envs.pools import load_pool
-from made.errors import MadeError
-from made.known import sources
+from made.errors import MadeError, WaitingForResults
+from made.known import KnownSet, Reference, sources
 from made.known.selection import Selection
 from made.known.suitability import warn_of_weak_sources
 from made.metrics import tracks
@@ -39,7 +34,7 @@ from made.oracles import Meter, metered, missing_requirements
 from made.policies.component import Component, parts
 from made.policies.llm.base import LlmComponent
 from made.policies.training_data import training_record
-from made.runner import known_sets, plan
+from made.runner import headers, known_sets, plan
 from made.runner.callbacks import Callbacks, following
 from made.runner.jobs import Job, ModelSpecs
 from made.runner.launchers.ray_files import RayFiles
@@ -49,8 +44,6 @@ from made.runner.relaxing import relax_all
 from made.runner.resuming import recorded_queries
 from made.runner.settings import Sweep
 from made.runner.supervisor import Supervisor
-
-PACKAGES = ("ase", "numba", "numpy", "pymatgen", "pymatgen-core", "scipy", "sevenn", "smact", "spglib", "torch")
 
 
 @dataclass(frozen=True)
@@ -67,6 +60,16 @@ class CheckedSweep:
     contents: dict[str, str]
     code: dict[str, dict[str, str]]  # for each policy, the hashes of the user's files that it imports
 
+    def header(self, label: str, system: str, episode: int) -> records.Header:
+        settings = self.shared | {"known_content": self.contents[system], "policy": self.policies[label]}
+        own: dict[str, Any] = {"known": self.found[system].provenance, "trained_on": self.training[label, system]}
+        own |= {"code": self.code[label], "swept": records.as_stored(without_secrets(self.sweep.swept[label]))}
+        return records.Header(label, system, episode, settings, self._provenance | own)
+
+    @cached_property
+    def _provenance(self) -> dict[str, Any]:
+        return headers.provenance(self.sweep)
+
     def recorded(self) -> dict[Path, int]:
         planned = plan.episodes_of(self.sweep)
         counts = recorded_queries(self.sweep.out, self.shared, self.policies, self.contents, self.code, set(planned))
@@ -79,6 +82,8 @@ class CheckedSweep:
 def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     """All that is missing is said at once, before anything is loaded."""
     require_writable(sweep.out)
+    if sweep.oracle["model"] == "manual" and sweep.launcher.name in {"ray", "slurm"} and not sweep.pool:
+        raise MadeError(f"oracle=manual leaves the cluster to you. Drop launcher={sweep.launcher.name}.")
     require_feasible(sweep.constraints, sweep.systems, sweep.max_atoms)
     built = {label: _built(sweep, label) for label in sweep.policies}
     components = {label: [p for p in parts(policy) if isinstance(p, Component)] for label, policy in built.items()}
@@ -92,7 +97,7 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     optional.raise_if_any(missing)
     for system, component in itertools.product(sweep.systems, itertools.chain(*components.values())):
         component.require_size(system, sweep.max_atoms)
-    oracle = _models(sweep).load_evaluator().oracle
+    oracle = models_of(sweep).load_evaluator().oracle
     for system in sweep.systems:
         oracle.require(system)
         for label, each in components.items():
@@ -101,13 +106,13 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
                     component.require(system)
 
     found = {system_name(system): known_sets.find(sweep, system) for system in sweep.systems}
-    described = {label: _models(sweep, label).describe(policy) for label, policy in built.items()}
+    described = {label: models_of(sweep, label).describe(policy) for label, policy in built.items()}
     contents = {name: each.content for name, each in found.items()}
     everything = [part for policy in built.values() for part in parts(policy)]
     known_sets.require_hidden(everything, found)
     formulas = {name: [one.crystal.reduced_formula for one in each.reference or ()] for name, each in found.items()}
     training = {(label, name): training_record(built[label], formulas[name]) for label in built for name in found}
-    shared = _shared_settings(sweep, oracle)
+    shared = headers.shared_settings(sweep, oracle)
     if sweep.track and (departures := _departures(sweep, shared)):
         notice_once(f"This run is not on the track {sweep.track}: {'; '.join(departures)}.")
     code = {label: plugins.imported_code(_modules(policy)) for label, policy in built.items()}
@@ -131,19 +136,25 @@ def run(out: Path, variants: Sequence[CheckedSweep], callbacks: Callbacks | None
     with _workers(variants) as (workers, files), locked_folder(out):
         jobs: list[Job] = []
         done: dict[Path, int] = {}
+        awaited: dict[str, str] = {}
         for variant in variants:
             # Again, now that no other run can write.
             done |= {path.absolute(): count for path, count in variant.recorded().items()}
             plan.write_plan(variant.sweep)
         for variant in variants:
-            jobs += _jobs(variant, workers, files, done)
+            jobs += _jobs(variant, workers, files, done, awaited)
         jobs = [replace(job, helpers=_helpers(job, len(jobs), launcher, workers)) for job in jobs]
         left = sum(job.header.settings["budget"] - done.get(job.path, 0) for job in jobs)
         notice(f"{len(jobs):,} episode(s) to play, {left:,} queries in all; {sum(done.values()):,} are on record.")
         with progress("Queries", left) as update, following(jobs, done, callbacks):
             if launcher.name == "slurm" and jobs:
                 return play_on_slurm(jobs, launcher, sweep.workers or default_workers(), out, update)
-            return Supervisor(workers, out, update).play_all(jobs)
+            failures = (supervisor := Supervisor(workers, out, update)).play_all(jobs)
+    if awaited := awaited | supervisor.awaited:
+        for episode, reason in failures.items():
+            warn(f"{episode} failed: {reason}")
+        raise WaitingForResults(awaited)
+    return failures
 
 
 @contextlib.contextmanager
@@ -162,28 +173,32 @@ def _workers(variants: Sequence[CheckedSweep]) -> Iterator[tuple[WorkerPool, Ray
     names = {part.llm.variable for part in everything if isinstance(part, LlmComponent)}
     keys = {name: os.environ[name] for name in names if name and name in os.environ}
     with tempfile.TemporaryDirectory() as folder:
-        files = RayFiles(Path(folder), (_models(each.sweep, label) for each in variants for label in each.policies))
+        files = RayFiles(Path(folder), (models_of(each.sweep, label) for each in variants for label in each.policies))
         with ray_pool(sweep.launcher, sweep.workers, keys, files.runtime_env) as workers:
             yield workers, files
 
 
-def _jobs(variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, done: dict[Path, int]) -> list[Job]:
-    provenance = _provenance(variant.sweep)
-    swept = variant.sweep.swept
+def _jobs(
+    variant: CheckedSweep, workers: WorkerPool, files: RayFiles | None, done: dict[Path, int], awaited: dict[str, str]
+) -> list[Job]:
+    """A system whose known set waits for oracle=manual has none yet, and `awaited` is told why."""
+    sweep = variant.sweep
     jobs = []
     relax = partial(relax_all, variant.oracle, workers=workers, files=files)
-    known_set = cache(lambda name: known_sets.relaxed(variant.sweep, variant.oracle, name, variant.found[name], relax))
-    for label, system, episode in plan.episodes_of(variant.sweep):
-        path = records.record_path(variant.sweep.out, label, system, episode).absolute()
-        if done.get(path, 0) < variant.sweep.budget:
-            settings = variant.shared | {"known_content": variant.contents[system], "policy": variant.policies[label]}
-            sources_used: dict[str, Any] = {"known": variant.found[system].provenance}
-            sources_used |= {"trained_on": variant.training[label, system]}
-            sources_used |= {"code": variant.code[label], "swept": records.as_stored(without_secrets(swept[label]))}
-            header = records.Header(label, system, episode, settings, provenance | sources_used)
-            models = files.for_workers(_models(variant.sweep, label)) if files else _models(variant.sweep, label)
-            known, reference = known_set(system)
-            jobs.append(Job(path, header, known, models, reference=reference))
+
+    @cache
+    def known_set(name: str) -> tuple[KnownSet, Reference | None] | None:
+        try:
+            return known_sets.relaxed(sweep, variant.oracle, name, variant.found[name], relax)
+        except WaitingForResults as error:
+            awaited.update(error.args[0])
+            return None
+
+    for label, system, episode in plan.episodes_of(sweep):
+        path = records.record_path(sweep.out, label, system, episode).absolute()
+        if done.get(path, 0) < sweep.budget and (found := known_set(system)):
+            models = files.for_workers(models_of(sweep, label)) if files else models_of(sweep, label)
+            jobs.append(Job(path, variant.header(label, system, episode), found[0], models, reference=found[1]))
     return jobs
 
 
@@ -195,7 +210,7 @@ def _helpers(job: Job, episodes: int, launcher: Launcher, workers: WorkerPool) -
     return min(job.header.settings["batch"], launcher.cpus * share)
 
 
-def _models(sweep: Sweep, label: str = "") -> ModelSpecs:
+def models_of(sweep: Sweep, label: str = "") -> ModelSpecs:
     objectives = {name: dict(each) for name, each in sweep.objectives.items()}
     library = [] if sweep.pool else sweep.known
     return ModelSpecs(sweep.oracle, sweep.pool, sweep.policies.get(label, {}), objectives, library, sweep.funnel)
@@ -206,21 +221,6 @@ def _departures(sweep: Sweep, shared: dict[str, Any]) -> list[str]:
     return tracks.load(str(sweep.track)).departures(shared, episodes)
 
 
-def _shared_settings(sweep: Sweep, oracle: oracles.Oracle) -> dict[str, Any]:
-    """What every episode in one folder must agree on."""
-    others: dict[str, Any] = {
-        "seed": sweep.seed,
-        "oracle": oracle.identity,
-        **known_sets.described(sweep),
-        "matcher": identity.TOLERANCES,
-        "objectives": _models(sweep).describe_objectives(),
-    }
-    others |= sweep.model_dump(include={"surrogate", "surrogate_budget"}, exclude_none=True)
-    if sweep.pool:
-        others["pool"] = f"sha256 {load_pool(sweep.pool).content_hash}"
-    return records.as_stored(sweep.rules.model_dump() | others)
-
-
 def _modules(policy: Any) -> set[str]:
     """Those of its parts, and of the objects that they hold, such as a network."""
     held = [value for part in parts(policy) for value in (part, *getattr(part, "__dict__", {}).values())]
@@ -229,7 +229,7 @@ def _modules(policy: Any) -> set[str]:
 
 def _built(sweep: Sweep, label: str) -> Any:
     with _as_policy(sweep, label):
-        return _models(sweep, label).build_policy()
+        return models_of(sweep, label).build_policy()
 
 
 @contextlib.contextmanager
@@ -240,17 +240,3 @@ def _as_policy(sweep: Sweep, label: str) -> Iterator[None]:
             yield
     except MadeError as error:
         raise MadeError(str(error) if label in str(error) else f"In the policy {label}: {error}") from error
-
-
-def _provenance(sweep: Sweep) -> dict[str, Any]:
-    versions = {"made": made.__version__, "python": platform.python_version()}
-    for package in PACKAGES + optional.DISTRIBUTIONS:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
-    config = sweep.model_dump() | {"systems": list(map(system_name, sweep.systems))}
-    return {
-        "config": records.as_stored(without_secrets(config)),
-        "versions": versions,
-        "platform": f"{platform.system()} {platform.machine()}",
-        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-    }

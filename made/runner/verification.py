@@ -70,6 +70,8 @@ def _run_and_policy(record: records.Record) -> tuple[Path, str]:
 
 def _oracle_of(header: records.Header, given: object, weights: Path | str | None) -> Oracle:
     claimed = header.settings["oracle"]
+    if claimed.get("model") == "manual":
+        raise MadeError(f"{header} had oracle=manual, which cannot be asked again. Its outputs are in `done`.")
     if given is None and claimed.get("model") not in NAMED_MODELS:
         raise MadeError(
             f"The oracle of {header} runs code or a program of its own. If you trust it, name it with oracle=."

@@ -1,6 +1,7 @@
 """Language-model policies in a sweep: records, costs, caps, resuming, replaying, and servers that fail."""
 
 import itertools
+import json
 import os
 import sys
 
@@ -32,6 +33,18 @@ def run(llm, tmp_path, capsys):
 
 def episodes(tmp_path):
     return made.load_results(tmp_path / "out").episodes
+
+
+def test_a_small_model_is_asked_briefly_for_one_of_a_schemas_choices(run, llm, tmp_path):
+    def last_choice(prompt):
+        ((name, field),) = llm.requests[-1]["response_format"]["json_schema"]["schema"]["properties"].items()
+        return json.dumps({name: field["enum"][-1] if "enum" in field else field["const"]})
+
+    llm.default = last_choice
+    run("policies=[small-llm]")
+    assert episodes(tmp_path)[["fallbacks", "invalid"]].values.tolist() == [[0, 0]]
+    assert len(llm.prompts) > 3 and max(map(len, llm.prompts)) < 2000
+    assert "small-llm" in run("policies=[orchestrator]", "llm.format=choices", out="other", status=2)
 
 
 def test_exchanges_costs_and_fallbacks_are_recorded_and_shown(run, llm, tmp_path, capsys):

@@ -14,6 +14,7 @@ from made.policies import registry
 pytestmark = pytest.mark.slow
 
 NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react", "agent", "replay"}  # checked in tests/extras, llm and rl
+NEED_EXTRAS |= {"callable", "outside"}  # and in tests/serve
 ARGUMENTS = {
     "active-search": {"relaxations": 4, "first_searches": 1},
     "pool": {"scope": "formula"},

@@ -19,10 +19,11 @@ from pymatgen.io.vasp import Incar
 import made
 from made.cli import main
 from made.crystals import Crystal
+from made.oracles.potentials import dft_inputs
 from made.oracles.potentials.espresso import SYSTEM_PSEUDO_DIR
 from made.runner.shortlist import phonon_jobs, potentials
 from made.runner.shortlist.sources import read_sources
-from made.validation import dft_inputs, dynamics
+from made.validation import dynamics
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Issues encountered while parsing CIF")]
 

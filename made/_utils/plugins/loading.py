@@ -84,12 +84,12 @@ def _is_for_hydra(value: object) -> bool:
     return isinstance(value, list) and any(map(_is_for_hydra, value))
 
 
-def code_identity(reference: str) -> str:
+def code_identity(reference: Any) -> str:
     """The class's name and a hash of its source file: it changes with the code, not with the code's folder."""
-    target = load_object(reference)
-    location = reference.rpartition(":")[0]
+    target = load_object(reference) if isinstance(reference, str) else reference
+    location = reference.rpartition(":")[0] if isinstance(reference, str) else ""
     if location.endswith(".py") and (identity := getattr(_import_file(location), "MADE_IDENTITY", None)):
         return identity  # of an object that was given in Python
     source = getattr(sys.modules.get(getattr(target, "__module__", "")), "__file__", None)
-    name = getattr(target, "__qualname__", reference)
+    name = getattr(target, "__qualname__", reference if isinstance(reference, str) else type(target).__name__)
     return f"{name} (code {file_hash(Path(source))[:12]})" if source and Path(source).is_file() else name

@@ -103,11 +103,10 @@ def fingerprint(value: object) -> str:
 def _import_path(value: Any) -> str | None:
     """None for what a worker cannot import, such as a class of a notebook, a script or a function."""
     module = sys.modules.get(value.__module__)
-    if value.__module__ == "__main__" or getattr(module, getattr(value, "__qualname__", ""), None) is not value:
+    name = getattr(value, "__qualname__", "")
+    if not module or module.__name__ == "__main__" or id(getattr(module, name, None)) != id(value):
         return None
-    if value.__module__.startswith("_made_plugin_"):
-        return f"{inspect.getfile(value)}:{value.__qualname__}"
-    return f"{value.__module__}:{value.__qualname__}"
+    return f"{module.__file__ if module.__name__.startswith('_made_plugin_') else module.__name__}:{name}"
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -141,6 +140,12 @@ class _Hasher(NumpyHasher):
         if type(value) is frozenset:  # joblib sorts only sets
             value = set(value)
         super().save(value)
+
+    def _batch_setitems(self, items: Any, *arguments: Any) -> None:
+        """joblib sorts a dict's keys, and those of a torch optimiser are tensors, which have no order."""
+        pairs = list(items)
+        has_order = all(isinstance(key, str | int | float) for key, _ in pairs)
+        super()._batch_setitems(pairs if has_order else enumerate(pairs), *arguments)
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, types.CodeType):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from made._utils import differences, existing_path, file_hash
+from made._utils import SharedByCopies, differences, existing_path, file_hash
 from made.crystals import Crystal, System, parse_system, system_name
 from made.crystals.matching import identity
 from made.envs.pools import file
@@ -70,7 +70,7 @@ class StoredOracle(Oracle):
         return _stored_oracle, (self._path, self._role)
 
 
-class StoredMatcher:
+class StoredMatcher(SharedByCopies):
     """Stored verdicts on results. Other pairs, as the paper's protocol asks about, are compared afresh."""
 
     def __init__(self, pool: "ReplayPool", system: System) -> None:
@@ -86,7 +86,7 @@ class StoredMatcher:
         return StoredMatcher, self._arguments
 
 
-class ReplayPool:
+class ReplayPool(SharedByCopies):
     """Candidates that were relaxed and compared once, so that episodes on them need no potential.
 
     Get one from `made.load_pool`. Only `systems` and `candidates` are public.

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from ase import Atoms
 from ase.data import atomic_numbers, chemical_symbols
 
 from made.crystals import Crystal, InvalidStructure, check_cell, check_size, geometry
@@ -48,13 +49,18 @@ def read_vasprun(text: str) -> Crystal:
 
 
 def read_outcar(text: str) -> Crystal:
-    from ase.io.vasp import read_vasp_out
-
     if "General timing" not in text:
         note("the calculation had not finished, so its last whole step was read")
+    return Crystal.of(outcar_frames(text, "-1:")[0])
+
+
+def outcar_frames(text: str, index: str = ":") -> list[Atoms]:
+    from ase.io.formats import string2index
+    from ase.io.vasp import read_vasp_out
+
     with tempfile.TemporaryDirectory() as folder:  # ASE wants a file, and looks for others beside it
         Path(folder, "OUTCAR").write_text(text, encoding="utf-8")
-        return Crystal.of(read_vasp_out(Path(folder, "OUTCAR"), index=-1))
+        return read_vasp_out(Path(folder, "OUTCAR"), index=string2index(index))
 
 
 def _words(line: str) -> list[str]:

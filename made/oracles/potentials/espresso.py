@@ -18,13 +18,14 @@ import numpy as np
 import psutil
 from ase import units
 from ase.data import chemical_symbols
-from ase.io.espresso import read_espresso_out, write_espresso_in
+from ase.io.espresso import write_espresso_in
 from pydantic import Field, PositiveFloat
 
 from made._utils import Settings, cache_folder, digest, existing_path, file_hash
 from made._utils.workers import kill_children
 from made.crystals import Crystal, parse_element
 from made.errors import MadeError
+from made.io.calculations import espresso_frames
 from made.oracles.evaluation import Failure, Status
 from made.oracles.potential import Answer, Potential, PotentialCalculator, Relaxed
 from made.oracles.potentials.espresso_input import Hubbard, Version, by_section, starting_magnetisation
@@ -209,8 +210,6 @@ def _read(output: Path, start: Crystal, has_u: bool) -> Relaxed:
         raise Failure(Status.ERROR, "pw.x ended before it had finished")
     if has_u and not re.search("Hubbard energy", text, re.IGNORECASE):
         raise Failure(Status.ERROR, "pw.x did not apply the Hubbard U")
-    # This line leads ASE to the bands, which we do not need and which it cannot find among DFT+U's output from 7.1.
-    text = text.replace("End of self-consistent calculation", "")
-    *earlier, last = read_espresso_out(io.StringIO(text), slice(None))
+    *earlier, last = espresso_frames(text)
     answer = last.get_potential_energy(), last.get_forces(), last.get_stress(voigt=False)
     return Crystal.of(last) if earlier else start, len(earlier), answer

@@ -13,6 +13,7 @@ from made.hull import is_stable
 
 MAX_SITES = 20
 MAX_FORMULAS = 40
+BRIEF_QUERIES = 8
 MAX_REASON_CHARACTERS = 100
 
 
@@ -84,6 +85,13 @@ def overview(state: State, entries: int, geometry: bool) -> dict[str, str]:
         "discoveries_of_queries_by_formula": trials(state),
         "last_query": recent_queries(state, 1, geometry),
     }
+
+
+def brief(state: State) -> dict[str, str]:
+    """What a small model is shown."""
+    latest = state.queries[-BRIEF_QUERIES:]
+    results = (f"{query.formula} {'stable' if query.stable else 'unstable'}" for query in latest)
+    return {"stable_compounds": hull_compounds(state), "latest_results": ", ".join(results) or "none"}
 
 
 def listed(words: Sequence[str]) -> str:

@@ -44,6 +44,11 @@ class Orchestrator(LlmComponent):
     buffer_size: int = Field(default=1024, ge=1, le=100_000)
     instructions: str = INSTRUCTIONS
 
+    def missing_requirements(self) -> list[str]:
+        if self.llm.format == "choices":
+            raise MadeError("An orchestrator's actions are not a list of choices. Use llm.format=json, or small-llm.")
+        return super().missing_requirements()
+
     def require_size(self, system: System, max_atoms: int) -> None:
         check_formula_count(system, max_atoms)
 

@@ -1,11 +1,12 @@
 """A language model as one stage of a pipeline."""
 
 from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from made.crystals import Crystal, Formula, FormulaSpace
+from made.crystals import Crystal, Formula, FormulaSpace, formula_text
 from made.envs import State
 from made.errors import MadeError
 from made.llm import Question
@@ -23,6 +24,9 @@ You direct a search for stable inorganic crystals, and queries are scarce. Choos
 relax to a new structure on or near the convex hull. Weigh its formula against what was stable here, and whether its
 density, symmetry and geometry suit these elements. A copy of a structure that is already known earns nothing."""
 MAX_FORMULAS_READ = 64
+# With llm.format=choices
+SHORT_INSTRUCTIONS = "Choose the {} that is likeliest to give a new stable crystal."
+FORMULAS_OFFERED = 12
 
 
 class LlmPlanner(LlmComponent):
@@ -33,13 +37,18 @@ class LlmPlanner(LlmComponent):
     instructions: str = PLANNER_INSTRUCTIONS
 
     def plan(self, state: State, space: FormulaSpace) -> list[Formula]:
-        def check(formulas: list[str]) -> list[Formula]:
-            return allowed_formulas(formulas[:MAX_FORMULAS_READ], state, space)[: self.formulas]
+        def check(formulas: list[str] | str) -> list[Formula]:
+            named = [formulas] if isinstance(formulas, str) else formulas[:MAX_FORMULAS_READ]
+            return allowed_formulas(named, state, space)[: self.formulas]
 
         wanted = {
             "formulas": (list[str], f"{self.formulas} cell formula(s) of two or more of the elements, best first.")
         }
         question = Question("planner", self.instructions, context.overview(state, self.entries, self.geometry), wanted)
+        if self.llm.format == "choices":
+            offered = [formula_text(space[row]) for row in state.rng.permutation(len(space))[:FORMULAS_OFFERED]]
+            instructions = _short(self.instructions, PLANNER_INSTRUCTIONS, "formula")
+            question = Question("planner", instructions, context.brief(state), _one_of("formulas", offered))
         if plan := self.ask(state, question, check):
             return plan
         count_fallback(state, "planner")
@@ -59,15 +68,29 @@ class LlmSelector(LlmComponent):
         return np.isin(np.arange(len(candidates)), shown[number - 1 : number]).astype(float)
 
     def _choice(self, state: State, shown: Sequence[Crystal]) -> int:
-        def check(choice: int) -> int:
-            if not 1 <= choice <= len(shown):
+        def check(choice: int | str) -> int:
+            if not 1 <= int(choice) <= len(shown):
                 raise MadeError(f"There is no such candidate. Choose a number from 1 to {len(shown)}.")
-            return choice
+            return int(choice)
 
         listing = (f"{number}. {context.crystal_text(each, self.geometry)}" for number, each in enumerate(shown, 1))
         inputs = context.overview(state, self.entries, self.geometry) | {"candidates": context.lines(listing)}
         question = Question("selector", self.instructions, inputs, {"choice": (int, "The candidate's number.")})
+        if self.llm.format == "choices":
+            listing = (f"{number}. {context.crystal_text(each, False)}" for number, each in enumerate(shown, 1))
+            instructions = _short(self.instructions, SELECTOR_INSTRUCTIONS, "candidate")
+            numbers = _one_of("choice", [str(number + 1) for number in range(len(shown))])
+            question = Question("selector", instructions, {"candidates": context.lines(listing)}, numbers)
         if number := self.ask(state, question, check):
             return number
         count_fallback(state, "selector")
         return 1
+
+
+def _one_of(field: str, choices: Sequence[str]) -> dict[str, tuple[Any, str]]:
+    """A server that keeps to the schema can give no other reply."""
+    return {field: (Literal[tuple(choices)], "")}
+
+
+def _short(instructions: str, usual: str, what: str) -> str:
+    return SHORT_INSTRUCTIONS.format(what) if instructions == usual else instructions

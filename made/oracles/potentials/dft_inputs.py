@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from made import oracles
 from made._utils import existing_path
 from made.config import catalog
 from made.crystals import Crystal, parse_element, symmetry
 from made.errors import MadeError
 from made.oracles.potentials import espresso
 from made.oracles.potentials.espresso_input import BOHR_MAGNETONS_SINCE
+from made.oracles.settings import OracleSettings
 
 # They start polarised, as a calculation that starts without a moment never gains one.
 MAGNETIC = (
@@ -47,8 +47,8 @@ class EspressoInputs:
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         if unused := arguments.keys() & {"command", "folder"}:
-            raise MadeError(f"espresso.{min(unused)} does not apply, as a shortlist does not run pw.x. Drop it.")
-        self._relaxation = oracles.parse_settings("espresso")
+            raise MadeError(f"espresso.{min(unused)} does not apply, as MADE does not run pw.x here. Drop it.")
+        self._relaxation = OracleSettings.parse(catalog.load("oracle", "espresso"))
         magnetic = {"magnetisation": dict.fromkeys(MAGNETIC, STARTING_MAGNETISATION)}
         try:
             values = catalog.merged(self._relaxation.arguments | magnetic, arguments)

@@ -1,0 +1,105 @@
+"""What an outside agent may ask for. Each request is checked data, and its docstring is what the agent is told."""
+
+from typing import Any
+
+from pydantic import Field
+
+from made._utils import Settings
+from made.envs import Query, State
+from made.errors import MadeError, unknown_name
+from made.io.formats.short_form import EXAMPLE
+from made.io.text import crystal_from_text, poscar
+from made.policies.llm import actions
+from made.policies.llm.actions import Action, Turn
+from made.policies.llm.base import check_in_system
+
+MAX_REQUEST_CHARACTERS = 200_000
+STRUCTURE = f"CIF or POSCAR text, or a formula, space group and Wyckoff sites, as in `{EXAMPLE}`."
+
+
+class ShowState(Settings):
+    """The rules, the budgets that are left, and the compounds on the convex hull. Energies are in eV/atom."""
+
+    structures: bool = Field(default=False, description="Also give each of those compounds as POSCAR text.")
+
+
+class Generate(actions.Generate):
+    """Make up to `count` candidates for each cell formula, such as Al2Ni2, and number them. It is free."""
+
+
+class Add(Action):
+    """Check a structure of your own, and keep it as a numbered candidate. It is free."""
+
+    structure: str = Field(description=STRUCTURE)
+
+    def apply(self, turn: Turn) -> str:
+        crystal = crystal_from_text(self.structure)
+        check_in_system(crystal.amounts, turn.state)
+        return turn.admit([crystal], "you")
+
+
+class Screen(Action):
+    """Relax the candidates, or one formula's, with the surrogate. It spends force calls of the surrogate budget.
+
+    The score is minus the energy above the hull, in eV/atom. A candidate that the budget did not reach scores last.
+    """
+
+    formula: str | None = None
+
+    def apply(self, turn: Turn) -> str:
+        if turn.state.surrogate_budget_left == 0:
+            raise MadeError("The surrogate budget is spent.")
+        return actions.Score(formula=self.formula).apply(turn)
+
+
+class ListCandidates(actions.QueryStructures):
+    """List the best `k` candidates with their numbers and scores. `details` adds cells and sites. It is free."""
+
+
+class Submit(Settings):
+    """Spend one query, on a numbered candidate or on a structure. One that cannot be read is spent too."""
+
+    candidate: int | None = None
+    structure: str | None = Field(default=None, description=STRUCTURE)
+
+
+TOOLS: dict[str, type[Settings]] = {
+    "state": ShowState,
+    "generate": Generate,
+    "add": Add,
+    "screen": Screen,
+    "candidates": ListCandidates,
+    "submit": Submit,
+}
+
+
+def parse_request(tool: object, arguments: dict[str, Any]) -> Settings:
+    if not isinstance(tool, str) or tool not in TOOLS:
+        raise unknown_name("tool", str(tool)[:40], TOOLS)
+    request = TOOLS[tool].parse({key: value for key, value in arguments.items() if value is not None})
+    if isinstance(request, Submit) and (request.candidate is None) == (request.structure is None):
+        raise MadeError("Give one of `candidate` and `structure`.")
+    return request
+
+
+def state_json(state: State, structures: bool = False) -> dict[str, Any]:
+    hull = state.hull
+    crystals = [entry.crystal for entry in state.known] + [query.relaxed for query in state.queries if query.relaxed]
+    energies = hull.formation_energy(hull.fractions, hull.energies).tolist()
+    on_hull = [
+        {"formula": crystal.formula, "formation_energy_per_atom": energy}
+        | ({"structure": poscar(crystal)} if structures else {})
+        for crystal, energy, is_on in zip(crystals, energies, hull.on_hull, strict=True)
+        if is_on
+    ]
+    names = ("elements", "step", "budget_left", "round_left", "discoveries", "surrogate_budget_left", "tolerance")
+    return {name: getattr(state, name) for name in (*names, "max_atoms")} | {
+        "constraints": state.constraints.model_dump(exclude_defaults=True),
+        "objectives": {name: dict(target) for name, target in state.objectives.items()},
+        "hull": on_hull,
+    }
+
+
+def result_json(query: Query) -> dict[str, Any]:
+    relaxed = query.relaxed and poscar(query.relaxed)
+    return {"step": query.step, "formula": query.formula, **query.scalar_info(), **query.properties, "relaxed": relaxed}
