@@ -3,12 +3,13 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 EXTRAS_INSTALLED := .venv-extras/.installed
 QE_INSTALLED := .programs/qe/.installed
+AXE := .programs/axe/node_modules/axe-core/axe.min.js
 ORB_INSTALLED := .programs/orb/.installed
 # Packages are installed uncompiled, which is quicker only as long as Python may keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install install-extras install-qe demo test test-quick test-extras test-orb lint docs
+.PHONY: install install-extras install-qe install-axe demo test test-quick test-extras test-orb lint docs
 
 install: $(INSTALLED)
 
@@ -16,6 +17,9 @@ install-extras: $(EXTRAS_INSTALLED)
 
 # Debian's Quantum ESPRESSO is older than the HUBBARD card, so the tests use this one beside it.
 install-qe: $(QE_INSTALLED)
+
+# The pages' accessibility is tested with axe-core, which needs npm.
+install-axe: $(AXE)
 
 demo: $(INSTALLED)
 	$(BIN)/made run demo
@@ -43,6 +47,9 @@ test-extras: $(EXTRAS_INSTALLED)
 # orb-models 0.6 and later need Python 3.12, which micromamba brings.
 test-orb: $(ORB_INSTALLED)
 	.programs/orb/bin/pytest tests/extras/test_orb.py
+
+$(AXE):
+	npm install --silent --no-save --prefix .programs/axe axe-core@4.12.1
 
 $(QE_INSTALLED):
 	$(call from_conda_forge,$(@D),qe=7.5)

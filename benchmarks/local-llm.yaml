@@ -1,17 +1,15 @@
-# A short episode for each language-model component, with a small model behind a local server.
-systems: [Al-Ni]
+# A small model behind a local server, beside the same pipeline with random choices.
+systems: [Mg-Sn-Sr]
 oracle: sevennet-0
-known: elements
-max_atoms: 8
-budget: 3
+max_atoms: 12
+budget: 20
 episodes: 1
 workers: 1
 llm:
-  model: HuggingFaceTB/SmolLM2-135M-Instruct
+  model: SmolLM2
   api_base: http://127.0.0.1:8080/v1
-  max_reply_tokens: 128
-  reply_retries: 1
+  max_reply_tokens: 64
+  temperature: 0.7
 policies:
-  - {name: planner, planner: llm, generator: template}
-  - {name: selector, generator: template, candidates_per_formula: 1, selector: llm}
-  - orchestrator
+  - small-llm
+  - {type: small-llm, name: random, planner: {type: random, formulas: 1}, selector: random}

@@ -70,6 +70,11 @@ def setups_of(loaded: Sequence[Record]) -> list[Setup]:
     return setups
 
 
+def noting(header: records.Header, rescoring: str) -> records.Header:
+    notes = [*header.provenance.get("scored_again", []), rescoring]
+    return replace(header, provenance=header.provenance | {"scored_again": notes})
+
+
 def truncated(record: Record, budget: int) -> Record:
     """As if the episode had ended there. Its policy still planned by the budget that it was played with."""
     settings = dict(record.header.settings)
@@ -88,7 +93,7 @@ def truncated(record: Record, budget: int) -> Record:
         settings["played_budget"] = min(each for each in budgets if each > budget)
     return replace(
         record,
-        header=replace(record.header, settings=settings),
+        header=noting(replace(record.header, settings=settings), f"Run for {budgets[-1]} queries, scored at {budget}."),
         queries=record.queries[:budget],
         costs=record.costs[:budget],
         exchanges=[exchange for exchange in record.exchanges if exchange.step <= budget],

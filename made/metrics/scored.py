@@ -11,6 +11,7 @@ import numpy as np
 from made.envs import DiscoveryCounter, Episode, HullGain, Query
 from made.hull import is_stable
 from made.metrics import gap, measures, pareto
+from made.metrics.loading import noting
 from made.models.templates import PrototypeIndex, TemplateIndex
 from made.records import Record
 
@@ -146,6 +147,12 @@ def rescored(record: Record, tolerance: float | None, identity: str | None) -> R
     if rules.items() <= before.items():
         return record
     header = dataclasses.replace(record.header, settings=before | rules)
+    if rules["tolerance"] != before["tolerance"]:
+        header = noting(header, f"Run at {before['tolerance']:g}, scored again at {rules['tolerance']:g} eV/atom.")
+    if rules["protocol"] != before["protocol"]:
+        header = noting(
+            header, f"Run under the {before['protocol']} protocol, judged again on the {identity} structure."
+        )
     episode = Episode(record.known, header.rules, 0, 0)
     for query in record.queries:
         if rules["protocol"] == before["protocol"] or query.energy_per_atom is None:

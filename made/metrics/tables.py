@@ -13,7 +13,7 @@ from made._utils import tracked
 from made.envs import Query
 from made.errors import unknown_name
 from made.llm import FALLBACK_NOTE
-from made.metrics import curves, leaderboard, samples, tracks
+from made.metrics import curves, finds, leaderboard, samples, tracks
 from made.metrics.comparisons import SCALES, paired_comparisons
 from made.metrics.gain import GAIN_RATIOS, GainRatios
 from made.metrics.intervals import MIN_RATIO_SYSTEMS, mean_interval
@@ -229,7 +229,23 @@ class ResultTables:
         """For each finished episode, a row each for `all` its results, the `stable` ones and the `discovered` ones."""
         rows = [e.key | row for e in tracked("Measuring diversity", self.finished) for row in e.diversity]
         table = pd.DataFrame(rows, columns=None if rows else [*KEYS, "subset"])
-        return table.astype({name: float for name in table if name.endswith("_valid")})
+        table = table.astype({name: float for name in table if name.endswith("_valid")})
+        if rows:  # records hold 0 where there is no pair
+            table.loc[table["count"] < 2, table.columns.str.match("l1_|l2_|amd_")] = math.nan
+        return table
+
+    @cached_property
+    def finds(self) -> pd.DataFrame:
+        """A row for each distinct lasting discovery of the whole run, lowest first on its system's pooled hull."""
+        labels = self._setup_labels
+        by_setup = [[e for e in self.scored if labels[e.key["policy"]] == setup.label] for setup in self.setups]
+        return finds.finds_table(by_setup)
+
+    @cached_property
+    def rescoring(self) -> str:
+        """How the scores' rules differ from those that the policies played by; empty if they do not."""
+        changes = (text for e in self.scored for text in e.record.header.provenance.get("scored_again", []))
+        return " ".join(dict.fromkeys(changes))
 
     @cached_property
     def candidates(self) -> pd.DataFrame:
@@ -260,6 +276,8 @@ class ResultTables:
         if len(self.setups) > 1:
             keys = ", ".join(differing_keys(self.setups)) or "their known structures"
             found.append(f"Warning: these runs differ in {keys}. Scores compare only within one set-up.")
+        if self.rescoring:
+            found.append(self.rescoring)
         systems = self.episodes.groupby("policy")["system"].agg(frozenset)
         if len(systems) and systems.groupby(self._setup_labels).nunique().max() > 1:
             found.append("Warning: the policies have not finished the same systems, so their means are not comparable.")

@@ -66,10 +66,10 @@ def _p_value(estimate: MeanEstimate) -> float:
     if estimate.units < 2 or math.isclose(estimate.mean, 0, abs_tol=1e-12):  # sums of fractions are not exact
         return 1.0
     statistic = abs(estimate.mean) / estimate.error if estimate.error else math.inf
-    return max(2 * stdtr(estimate.units - 1, -statistic), _least_p_value(estimate.episodes))
+    return max(2 * stdtr(estimate.units - 1, -statistic), least_p_value(estimate.episodes))
 
 
-def _least_p_value(pairs: float) -> float:
+def least_p_value(pairs: float) -> float:
     """How often one of two policies that toss a coin for all or nothing wins every pair.
 
     Their differences then have no variance, which a t test alone would take for certainty.
@@ -84,6 +84,6 @@ def _units_needed(estimate: MeanEstimate, resolution: float, alpha: float) -> in
 
     def is_enough(units: int) -> bool:
         margin = stdtrit(units - 1, [1 - alpha / 2, POWER]).sum() * deviation / math.sqrt(units)
-        return margin <= difference and _least_p_value(units * estimate.episodes / estimate.units) <= alpha
+        return margin <= difference and least_p_value(units * estimate.episodes / estimate.units) <= alpha
 
     return bisect.bisect_left(range(MAX_UNITS), True, lo=2, key=is_enough)

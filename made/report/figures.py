@@ -1,4 +1,4 @@
-"""The report's figures. The page, the exports and `ResultTables.figure` all come from here."""
+"""The report's figures in matplotlib, for the exports and for `Results.figure`."""
 
 import io
 import math
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from made.errors import MadeError, unknown_name
-from made.metrics import curves, samples
+from made.metrics import bands, curves, samples
 from made.metrics.intervals import MIN_EPISODES, mean_interval
 from made.metrics.tables import ResultTables
 from made.oracles.properties import with_unit
@@ -39,8 +39,9 @@ def figure(results: ResultTables, name: str) -> Figure:
         drawing = Figure(figsize=(WIDTH_INCHES, 3.9), dpi=150, layout="constrained")
         if len(results.summary):
             FIGURES[name](results, drawing.add_subplot())
-        if len(results.setups) > 1:
-            drawing.suptitle("These runs differ in set-up: compare only within one.", color="#B3261E", size=9)
+        notes = ["These runs differ in set-up: compare only within one." * (len(results.setups) > 1), results.rescoring]
+        if any(notes):
+            drawing.suptitle("\n".join(filter(None, notes)), color="#B3261E", size=9)
     return drawing
 
 
@@ -52,12 +53,13 @@ def rendered(drawing: Figure, kind: str) -> bytes:
 
 
 def _curves(results: ResultTables, axes: Any) -> None:
-    for policy, style in _styles(results).items():
-        steps = results.curves[results.curves["policy"] == policy].groupby("step")["discoveries"]
+    for policy, style in styles(results).items():
+        steps = results.curves[results.curves["policy"] == policy].set_index("system").groupby("step")["discoveries"]
         mean = steps.mean()
-        error = steps.sem().fillna(0)
+        margin = np.array([bands.margin(values, results.episodes) for _, values in steps])
+        edges = (mean - margin).clip(0), (mean + margin).clip(upper=mean.index.max())
         axes.plot(mean.index, mean, **style)
-        axes.fill_between(mean.index, mean - error, mean + error, color=style["color"], alpha=0.18, linewidth=0)
+        axes.fill_between(mean.index, *edges, color=style["color"], alpha=0.12, linewidth=0)
     axes.set(xlabel="Oracle queries", ylabel="Discoveries", xmargin=0, ylim=(0, max(1, axes.get_ylim()[1])))
     _whole_ticks(axes.xaxis, axes.yaxis)
     _legend(results, axes)
@@ -77,13 +79,14 @@ def _against_baseline(
     results: ResultTables, axes: Any, ratios_of: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> None:
     is_empty = True
-    for policy, style in _styles(results).items():
+    for policy, style in styles(results).items():
         pair = results.pooled_curves(policy)
         ratios = ratios_of(*(each.mean(axis=0) for each in pair)) if pair else np.empty(0)
         axes.plot(1 + np.arange(len(ratios)), ratios, marker="o" if len(ratios) <= 12 else "", markersize=3, **style)
         is_empty &= not np.isfinite(ratios).any()
     if is_empty:
         axes.text(0.5, 0.5, "The baseline is missing, or found too little.", ha="center", transform=axes.transAxes)
+        axes.set_axis_off()
     axes.set_ylim(bottom=0)
     _whole_ticks(axes.xaxis)
     _legend(results, axes)
@@ -91,7 +94,7 @@ def _against_baseline(
 
 def _ranking(results: ResultTables, axes: Any) -> None:
     rows = _policy_rows(results, axes)
-    for place, row, style in zip(rows, results.summary.to_dict("records"), _styles(results).values(), strict=True):
+    for place, row, style in zip(rows, results.summary.to_dict("records"), styles(results).values(), strict=True):
         axes.plot([row["msun_low"], row["msun_high"]], [place] * 2, color=style["color"], linewidth=2)
         axes.plot(row["msun"], place, "o", color=style["color"], clip_on=False)
     has_intervals = results.summary["msun_low"].notna().any()
@@ -115,7 +118,7 @@ def _systems(results: ResultTables, axes: Any) -> None:
     means = results.episodes.pivot_table("msun", "system", "policy")[results.summary["policy"]]
     means = means.loc[sorted(means.index, key=lambda system: (system.count("-"), system))[:MAX_SYSTEMS]]
     axes.figure.set_figheight(max(3.9, 1.2 + 0.17 * len(means)))
-    for place, (policy, style) in enumerate(_styles(results).items()):
+    for place, (policy, style) in enumerate(styles(results).items()):
         shift = 0.4 * ((place + 0.5) / len(means.columns) - 0.5)  # or a tie would hide a policy
         axes.plot(
             means[policy], np.arange(len(means)) + shift, "o", color=style["color"], markersize=4.5, clip_on=False
@@ -128,11 +131,11 @@ def _systems(results: ResultTables, axes: Any) -> None:
 
 def _sizes(results: ResultTables, axes: Any) -> None:
     episodes = results.episodes.set_index("system")
-    styles = _styles(results)
-    for place, (policy, style) in enumerate(styles.items()):
+    looks = styles(results)
+    for place, (policy, style) in enumerate(looks.items()):
         groups = episodes["msun"][episodes["policy"] == policy].groupby(lambda system: system.count("-") + 1)
         means = groups.mean()
-        shift = 0.3 * ((place + 0.5) / len(styles) - 0.5)
+        shift = 0.3 * ((place + 0.5) / len(looks) - 0.5)
         axes.plot(means.index + shift, means, marker="o", markersize=4, **style)
         axes.vlines(
             means.index + shift,
@@ -152,7 +155,7 @@ def _sizes(results: ResultTables, axes: Any) -> None:
 
 
 def _compute(results: ResultTables, axes: Any) -> None:
-    for row, style in zip(results.summary.to_dict("records"), _styles(results).values(), strict=True):
+    for row, style in zip(results.summary.to_dict("records"), styles(results).values(), strict=True):
         seconds = compute_seconds(row) or math.nan
         axes.plot(seconds, row["msun"], "o", color=style["color"])
         axes.vlines(seconds, row["msun_low"], row["msun_high"], color=style["color"], alpha=0.5)
@@ -171,12 +174,12 @@ def _pareto(results: ResultTables, axes: Any) -> None:
     if not names:
         raise MadeError("These runs have no `objectives`, so there is no Pareto figure. Choose another.")
     x, y = [*(f"property_{name}" for name in names), "e_above_hull"][:2]
-    styles = _styles(results)
-    for policy, style in styles.items():
+    looks = styles(results)
+    for policy, style in looks.items():
         front = found[(found["policy"] == policy) & found["pareto"]]
         axes.plot(front[x], front[y], "o", color=style["color"], markersize=5)
     _legend(results, axes)
-    for policy, style in styles.items():
+    for policy, style in looks.items():
         rest = found[(found["policy"] == policy) & ~found["pareto"].astype(bool)]
         axes.plot(rest[x], rest[y], "o", color=style["color"], markersize=4, fillstyle="none", alpha=0.6)
     for name, draw_line in zip(names, (axes.axvline, axes.axhline), strict=False):
@@ -188,14 +191,14 @@ def _pareto(results: ResultTables, axes: Any) -> None:
 
 def _funnel(results: ResultTables, axes: Any) -> None:
     counts = results.funnel.pivot_table("candidates", "stage", "policy", fill_value=0, observed=True)
-    styles = _styles(results)
-    height = 0.8 / len(styles)
+    looks = styles(results)
+    height = 0.8 / len(looks)
     bars = []
-    for place, (policy, style) in enumerate(styles.items()):
+    for place, (policy, style) in enumerate(looks.items()):
         rows = np.arange(len(counts)) - 0.4 + height * (place + 0.5)
         bars.append(axes.barh(rows, 100 * counts[policy] / counts[policy].sum(), height, color=style["color"]))
         axes.bar_label(bars[-1], [f"{count:,.0f}" if count else "" for count in counts[policy]], padding=2, size=7)
-    axes.figure.set_figheight(max(3.2, 1.4 + 0.2 * len(counts) * len(styles)))
+    axes.figure.set_figheight(max(3.2, 1.4 + 0.2 * len(counts) * len(looks)))
     names = [stage if stage == samples.DISCOVERY else f"lost at {stage}" for stage in counts.index]
     axes.set_yticks(range(len(counts)), names)
     axes.set(
@@ -206,7 +209,7 @@ def _funnel(results: ResultTables, axes: Any) -> None:
 
 def _estimates(results: ResultTables, axes: Any) -> None:
     pairs = samples.estimate_pairs(results.queries)
-    for policy, style in _styles(results).items():
+    for policy, style in styles(results).items():
         own = pairs[pairs["policy"] == policy]
         energies = own["formation_energy_per_atom"], own["estimated_formation_energy"]
         axes.plot(*energies, "o", color=style["color"], markersize=4, alpha=0.7)
@@ -218,15 +221,20 @@ def _estimates(results: ResultTables, axes: Any) -> None:
     axes.set(xlabel="Oracle's formation energy (eV/atom)", ylabel="Surrogate's estimate (eV/atom)")
 
 
-def compute_seconds(row: dict[str, Any]) -> float:
+def compute_seconds(row: dict[str, Any]) -> Any:
     """A warm cache shortens the policy's wall time, so the surrogate's full cost is a floor under it."""
-    return row["oracle_seconds"] + max(row["policy_seconds"], row["surrogate_seconds"])
+    return row["oracle_seconds"] + np.maximum(row["policy_seconds"], row["surrogate_seconds"])
 
 
-def _styles(results: ResultTables) -> dict[str, dict[str, str]]:
+def styles(results: ResultTables) -> dict[str, dict[str, str]]:
+    """In the summary's order. They go by name, so that a policy keeps its colour when the ranking changes."""
+    places = {policy: place for place, policy in enumerate(sorted(results.summary["policy"]))}
     return {
-        policy: {"color": COLOURS[rank % len(COLOURS)], "linestyle": LINE_STYLES[rank // len(COLOURS) % 4]}
-        for rank, policy in enumerate(results.summary["policy"])
+        policy: {
+            "color": COLOURS[places[policy] % len(COLOURS)],
+            "linestyle": LINE_STYLES[places[policy] // len(COLOURS) % 4],
+        }
+        for policy in results.summary["policy"]
     }
 
 

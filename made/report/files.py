@@ -13,12 +13,12 @@ from made.errors import unknown_name
 from made.metrics.tables import ResultTables
 from made.records import policy_folder
 from made.report import figures, tables
-from made.report.page import page
-from made.report.text import QUICK_TABLES, write_summary
+from made.report.pages.report_page import page
+from made.report.text import QUICK_TABLES, exported, write_summary
 
 PAGE_FILE = "index.html"
 FORMATS = ("parquet", "md", "tex", "svg", "pdf", "cif", "extxyz")
-FULL_TABLES = ("comparisons", "newness", "discoveries", "diversity", "queries")
+FULL_TABLES = ("comparisons", "newness", "discoveries", "diversity", "queries", "finds")
 
 
 def parse_formats(names: Iterable[str]) -> set[str]:
@@ -39,11 +39,10 @@ def write_report(results: ResultTables, folder: Path, export: Iterable[str] = ()
     }
     names = [name for name in figures.FIGURES if has_data.get(name, True)]
     more = [*FULL_TABLES, "funnel", "estimates", *(["candidates"] if has_data["funnel"] else [])]
-    drawings = {name: figures.figure(results, name) for name in names}
+    drawings = {name: figures.figure(results, name) for name in names if formats & {"svg", "pdf"}}
     cells = tables.tables(results)
-    svgs = {name: figures.rendered(drawing, "svg") for name, drawing in drawings.items()}
-    files = {PAGE_FILE: page(results, cells, svgs).encode(errors="replace")}
-    frames = {name: getattr(results, name) for name in (*QUICK_TABLES, *more)}
+    files = {PAGE_FILE: page(results, cells).encode(errors="replace")}
+    frames = {name: exported(results, name) for name in (*QUICK_TABLES, *more)}
     if "notes" in frames["queries"]:
         frames["queries"] = frames["queries"].assign(notes=frames["queries"]["notes"].map(json.dumps))
     files |= {f"{name}.csv": as_csv(frames[name]) for name in more}
@@ -60,7 +59,9 @@ def write_report(results: ResultTables, folder: Path, export: Iterable[str] = ()
     written = write_summary(results, folder) + write_files(folder, files)
     if "cif" in formats:
         for name, atoms in _discoveries(results):
-            ase.io.write(data := io.BytesIO(), atoms, format="cif")
+            data = io.BytesIO()
+            data.write(f"# {results.rescoring}\n".encode() if results.rescoring else b"")
+            ase.io.write(data, atoms, format="cif")
             written += write_files(folder / "discoveries" / name.parent, {f"{name.name}.cif": data.getvalue()})
     return written
 
@@ -77,4 +78,5 @@ def _discoveries(results: ResultTables) -> Iterator[tuple[Path, Atoms]]:
             atoms.info |= {"policy": " ".join(header.policy.split()), "energy_per_atom": query.energy_per_atom}
             atoms.info |= {f"property_{name}": value for name, value in query.properties.items()}
             atoms.info["e_above_hull"] = episode.counter.distances[query.step - 1]
+            atoms.info |= {"scored_again": results.rescoring} if results.rescoring else {}
             yield Path(policy, f"{header.system}_{header.episode}_{query.step:03}_{query.formula}"), atoms

@@ -9,7 +9,7 @@ from made._utils import as_csv, write_files
 from made.config import catalog
 from made.errors import MadeError
 from made.metrics import leaderboard
-from made.report.page import plain_page
+from made.report.pages.rendering import render
 from made.report.results import load_results
 from made.report.tables import ReportTable, as_markdown, standings_table
 from made.runner.verification import verify
@@ -47,7 +47,10 @@ def write_leaderboard(
             episodes[track] = pd.concat([each for each in (kept, added) if len(each)], ignore_index=True)
     episodes = {track: each for track, each in episodes.items() if len(each)}
     tables = {track: standings_table(leaderboard.standings(each)) for track, each in episodes.items()}
-    files = {"index.html": plain_page("MADE leaderboard", INTRODUCTION, tables), "leaderboard.md": _markdown(tables)}
+    files = {
+        "index.html": render("leaderboard.html", introduction=INTRODUCTION, tables=tables),
+        "leaderboard.md": _markdown(tables),
+    }
     csvs = {f"{track}.csv": as_csv(each) for track, each in episodes.items()}
     return write_files(Path(out), {name: text.encode() for name, text in files.items()} | csvs)
 

@@ -14,7 +14,7 @@ from made.errors import MadeError, describe
 from made.oracles.potentials import dft_inputs
 from made.report import shortlist_tables
 from made.report.files import PAGE_FILE
-from made.report.shortlist_page import page
+from made.report.pages.shortlist_page import page
 from made.runner.shortlist.checking import check
 from made.runner.shortlist.settings import ShortlistSettings
 from made.runner.shortlist.sources import read_sources

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from made.metrics.comparisons import SCALES
 from made.metrics.scored import TOLERANCES
 from made.metrics.tables import AT_TOLERANCES, STATUSES, ResultTables
 from made.oracles.properties import with_unit
 
+LEAST_GAIN = SCALES["hull_gain"][0]  # eV/atom
 GAIN_DECIMALS = 4  # of eV/atom; a good episode on a well-known system gains a few meV/atom
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "−": "$-$"}
-_LATEX |= {"\n": " ", "Å": r"\AA{}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
+LATEX_ESCAPES = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX_ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "−": "$-$"}
+LATEX_ESCAPES |= {"\n": " ", "Å": r"\AA{}"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
 
 class ReportTable(NamedTuple):
@@ -22,13 +24,47 @@ class ReportTable(NamedTuple):
     text_columns: int = 1
 
 
+class Score(NamedTuple):
+    name: str
+    label: str  # with its unit
+    decimals: int
+
+
+SCORES = {
+    "gap_closed": Score("Gap closed", "Gap closed", 2),
+    "hull_gain": Score("Hull gain", "Hull gain (eV/atom)", GAIN_DECIMALS),
+    "msun": Score("mSUN", "mSUN", 2),
+    "recall": Score("Recall", "Recall", 2),
+    "audc": Score("AUDC", "AUDC", 2),
+}
+
+
+def shown_scores(results: ResultTables) -> list[str]:
+    return [name for name in SCORES if results.summary[name].notna().any()]
+
+
+def headline_score(results: ResultTables) -> str:
+    """Gap closed if there is a reference, or else hull gain if any policy has enough of it to be ranked by."""
+    if results.leading_score == "msun" and results.summary["hull_gain"].max(skipna=False) >= LEAST_GAIN:
+        return "hull_gain"
+    return results.leading_score
+
+
+def ranked_rows(results: ResultTables) -> list[dict[str, Any]]:
+    """The summary, best first on the headline score within each set-up."""
+    if results.summary.empty:
+        return []
+    order = ["setup", headline_score(results)]
+    return results.summary.sort_values(order, ascending=[True, False], kind="stable").to_dict("records")
+
+
 def tables(results: ResultTables) -> dict[str, ReportTable]:
-    rows = results.summary.to_dict("records")
+    rows = ranked_rows(results)
     if not rows:
         return {}
     return {
         "ranking": _ranking(results, rows),
-        "comparisons": _comparisons(results),
+        "comparisons": comparisons_table(results, "msun"),
         "tolerances": ReportTable(
             ["Policy", *(f"mSUN at {tolerance:g} eV/atom" for tolerance in TOLERANCES)],
             [[row["policy"], *(f"{row[name]:.3f}" for name in AT_TOLERANCES)] for row in rows],
@@ -64,11 +100,21 @@ def with_interval(row: dict[str, Any], name: str, decimals: int) -> str:
     low = row.get(f"{name}_low", math.nan)
     high = row.get(f"{name}_high")
     if math.isnan(row[name]):
-        return str(note)
+        return "" if note is None else _in_words(note, bool(row["discoveries"]))
     if f"{name}_low" not in row:
         return with_error(row, name, decimals) + (f" ({note})" if note else "")
     says_nothing = math.isnan(low) or (low, high) == (0, math.inf)
-    return f"{row[name]:.{decimals}f}" + ("" if says_nothing else f" [{low:.{decimals}f}, {high:.{decimals}f}]")
+    limits = f"{low:.{decimals}f} or more" if high == math.inf else f"{low:.{decimals}f}, {high:.{decimals}f}"
+    return f"{row[name]:.{decimals}f}" + ("" if says_nothing else f" [{limits}]")
+
+
+def _in_words(note: str, has_discoveries: bool) -> str:
+    """For a ratio that has no value, because one of the two found too little."""
+    if note == "undefined":
+        return "baseline found too little" if has_discoveries else "both found too little"
+    if note.startswith(">"):
+        return f"over {note[2:]} [baseline found too little]"
+    return f"under {note[2:]} [it found too little]" if note.startswith("<") else note
 
 
 def verdict_text(row: dict[str, Any]) -> str:
@@ -106,7 +152,7 @@ def as_latex(table: ReportTable, notes: list[str]) -> str:
     """It needs the booktabs package."""
 
     def line(cells: list[str]) -> str:
-        return " & ".join("".join(_LATEX.get(sign, sign) for sign in cell) for cell in cells)
+        return " & ".join("".join(LATEX_ESCAPES.get(sign, sign) for sign in cell) for cell in cells)
 
     columns = "l" * table.text_columns + "r" * (len(table.headings) - table.text_columns)
     body = [f"{{}}{line(row)} \\\\" for row in table.rows]  # or a leading * would belong to the line break before
@@ -117,15 +163,24 @@ def as_latex(table: ReportTable, notes: list[str]) -> str:
 def _ranking(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTable:
     newness = results.newness.groupby("policy").mean(numeric_only=True)
     has_llm = any(map(fallback_share, rows))
+    scores = {name: SCORES[name] for name in shown_scores(results)}
     return ReportTable(
-        ["Policy", "mSUN", "Hull gain (eV/atom)", "AUDC", "AF", "EF", "Found", "New framework", "New type", "Episodes"]
+        [
+            "Policy",
+            *(each.label for each in scores.values()),
+            "AF",
+            "EF",
+            "Found",
+            "New framework",
+            "New type",
+            "Episodes",
+        ]
         + (["Fallbacks"] if has_llm else []),
         [
             [
                 row["policy"],
-                with_interval(row, "msun", 2),
-                "" if math.isnan(row["hull_gain"]) else with_interval(row, "hull_gain", GAIN_DECIMALS),
-                *(with_interval(row, name, 2) for name in ("audc", "af", "ef")),
+                *(with_interval(row, name, each.decimals) for name, each in scores.items()),
+                *(with_interval(row, name, 2) for name in ("af", "ef")),
                 *(f"{newness.loc[row['policy'], name]:.1f}" for name in ("discoveries", "new_frameworks", "new_types")),
                 str(row["episodes"]),
                 *([fallback_share(row)] if has_llm else []),
@@ -159,22 +214,32 @@ def _objectives(results: ResultTables, rows: list[dict[str, Any]]) -> ReportTabl
     )
 
 
-def _comparisons(results: ResultTables) -> ReportTable:
+def funnel_table(results: ResultTables) -> ReportTable:
+    rows = [
+        [row["policy"], row["stage"], row["commonest_reason"], f"{row['candidates']:,}", f"{row['share']:.1%}"]
+        for row in results.funnel.to_dict("records")
+    ]
+    return ReportTable(["Policy", "Stage", "Commonest reason", "Candidates", "Share"], rows, text_columns=3)
+
+
+def comparisons_table(results: ResultTables, score: str) -> ReportTable:
+    layout = f"+.{max(3, SCORES[score].decimals)}f"
+
     def interval(row: dict[str, Any]) -> str:
-        return "" if math.isnan(row["low"]) else f" [{row['low']:+.3f}, {row['high']:+.3f}]"
+        return "" if math.isnan(row["low"]) else f" [{row['low']:{layout}}, {row['high']:{layout}}]"
 
     return ReportTable(
-        ["Policy", "Against", "Verdict", "Difference in mSUN", "Corrected p", "Pairs"],
+        ["Policy", "Against", "Verdict", f"Difference in {SCORES[score].label}", "Corrected p", "Pairs"],
         [
             [
                 row["policy"],
                 row["other"],
                 verdict_text(row),
-                f"{row['difference']:+.3f}{interval(row)}",
+                f"{row['difference']:{layout}}{interval(row)}",
                 f"{row['p_value']:.2g}",
                 str(row["pairs"]),
             ]
-            for row in results.comparisons.to_dict("records")
+            for row in results.compare(score).to_dict("records")
         ],
         text_columns=3,
     )
@@ -202,5 +267,8 @@ def _diversity(results: ResultTables) -> ReportTable:
     columns = {"formulas": "Formulas", "space_groups": "Space groups", "l1_mean": "Composition distance"}
     columns["amd_mean"] = "Structure distance (Å)"
     means = results.diversity.query("subset == 'discovered'").groupby("policy")[list(columns)].mean()
-    rows = [[policy, *(f"{value:.2f}" for value in means.loc[policy])] for policy in results.summary["policy"]]
+    rows = [
+        [policy, *(number(value, ".2f") or "no pair" for value in means.loc[policy])]
+        for policy in results.summary["policy"]
+    ]
     return ReportTable(["Policy", *columns.values()], rows)

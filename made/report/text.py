@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from made._utils import as_csv, as_text, text_table, write_files
 from made.envs.constraints import in_words
 from made.metrics.intervals import MIN_RATIO_SYSTEMS
@@ -29,7 +31,13 @@ MEANS_NOTE = "Means per episode; ± is the standard error. Hull gain is in eV/at
 def write_summary(results: ResultTables, folder: Path) -> list[Path]:
     files = {"summary.txt": summary_text(results).encode()}
     files["curves.png"] = figures.rendered(figures.figure(results, "curves"), "png")
-    return write_files(folder, files | {f"{name}.csv": as_csv(getattr(results, name)) for name in QUICK_TABLES})
+    return write_files(folder, files | {f"{name}.csv": as_csv(exported(results, name)) for name in QUICK_TABLES})
+
+
+def exported(results: ResultTables, name: str) -> pd.DataFrame:
+    """A table that says, wherever it goes, if it was scored by other rules than its run's."""
+    table = getattr(results, name)
+    return table.assign(scored_again=results.rescoring) if results.rescoring else table
 
 
 def summary_text(results: ResultTables) -> str:
@@ -113,5 +121,5 @@ def ratio_notes(results: ResultTables) -> list[str]:
     interval = "their 95% intervals are over systems"
     if summary["systems"].min() < MIN_RATIO_SYSTEMS:
         interval = f"their intervals need {MIN_RATIO_SYSTEMS} systems"
-    bounds = "Where too little was found to define a ratio, a bound or 'undefined' is shown."
+    bounds = "Where too little was found to define a ratio, a bound or the reason is shown."
     return [f"{against}; {interval}.", *([bounds] if summary[["af", "ef"]].isna().any(axis=None) else [])]

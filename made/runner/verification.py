@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from made import oracles, records
 from made._utils import differences, tracked
 from made.config import catalog
@@ -23,6 +25,7 @@ from made.runner import extending
 
 ENERGY_TOLERANCE = 0.001  # eV/atom; processors and engines differ by a hundredth of this
 FORCE_MARGIN = 1.5  # times fmax; the relaxation also counted the stress, in its own cell's terms
+MIN_STRETCH = 0.1  # so that an absurd first cell excuses no force
 VERDICTS = ("status", "stable", "novel", "unique", "eligible")
 # A record may come from anyone, so it chooses no program, calculator or file of weights.
 NAMED_MODELS = ("sevennet-0", "sevennet-l3i5", "nequix-oam", "nequix", "emt", "orb-v3", "mace-mp-0", "chgnet")
@@ -111,13 +114,19 @@ def _energies(record: records.Record, oracle: Oracle) -> Iterator[str]:
             yield f"the result of {what} has other atoms than were submitted"
         elif problem := _other_energy(query.energy_per_atom, answer):
             yield f"{what} {problem}"
-        elif query.status == Status.OK and oracle.settings.max_steps and not _is_converged(query.relaxed, oracle):
+        elif (
+            query.status == Status.OK
+            and oracle.settings.max_steps
+            and not _is_converged(query.submitted, query.relaxed, oracle)
+        ):
             yield f"{what} is recorded as converged, and its forces are not"
 
 
-def _is_converged(crystal: Crystal, oracle: Oracle) -> bool:
-    force = oracle.in_fixed_cell.without_relaxing.evaluate(crystal).max_force
-    return force is None or force <= FORCE_MARGIN * oracle.settings.fmax
+def _is_converged(submitted: Crystal, relaxed: Crystal, oracle: Oracle) -> bool:
+    """As in ASE's cell filters, a relaxation sees the forces in its first cell: smaller, where the cell has shrunk."""
+    force = oracle.in_fixed_cell.without_relaxing.evaluate(relaxed).max_force
+    stretch = np.linalg.svd(np.linalg.solve(submitted.cell, relaxed.cell), compute_uv=False).min()
+    return force is None or force * np.clip(stretch, MIN_STRETCH, 1) <= FORCE_MARGIN * oracle.settings.fmax
 
 
 def _other_energy(recorded: float | None, answer: Evaluation) -> str:

@@ -8,7 +8,8 @@ from scipy import stats
 from simulated_runs import KINDS, SIZES, runs, share_found, share_with_a_verdict
 
 import made
-from made.metrics import curves
+from made.metrics import bands, curves
+from made.metrics.comparisons import paired_comparisons
 from made.metrics.intervals import MIN_RATIO_SYSTEMS, RESAMPLES, expanded_tail, mean_interval
 from made.metrics.verdicts import compare, holm
 from made.report.tables import tables, verdict_text, with_interval
@@ -99,3 +100,21 @@ def test_too_few_episodes_is_said_wherever_a_difference_is_shown(tmp_path):
     wider = dict(row) | {"episodes_needed": 16, "systems_needed": 8}
     assert verdict_text(wider) == "too few episodes (about 16 needed, on 8 systems)"
     assert with_interval({"ef": 2, "ef_low": 0, "ef_high": np.inf}, "ef", 1) == "2.0"
+
+
+@pytest.mark.parametrize(("systems", "episodes"), [(1, 3), (1, 5), (3, 2), (6, 2)])
+def test_two_bands_that_part_have_a_verdict(systems, episodes):
+    rng = np.random.default_rng(systems)
+    index = pd.MultiIndex.from_product(
+        [list("abc"), range(systems), range(episodes)], names=["policy", "system", "episode"]
+    )
+    parted = 0
+    for _ in range(40):
+        means = np.repeat(rng.random(3), systems * episodes)
+        table = pd.DataFrame({"msun": rng.binomial(400, means) / 400}, index).reset_index()
+        scores = {policy: own.set_index("system")["msun"] for policy, own in table.groupby("policy")}
+        for row in paired_comparisons(table, [list("abc")], "msun").itertuples():
+            if abs(row.difference) > sum(bands.margin(scores[each], table) for each in (row.policy, row.other)):
+                parted += 1
+                assert row.verdict in {"better", "worse"}
+    assert bool(parted) == (systems * episodes > 3)  # three pairs can give no verdict among three policies

@@ -5,7 +5,8 @@ import pytest
 from helpers import require_program
 from selenium import webdriver
 
-FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+FLAGS = "headless disable-quic no-first-run disable-background-networking disable-component-update"
+FLAGS += " use-angle=swiftshader enable-unsafe-swiftshader"  # WebGL with no GPU
 
 
 @pytest.fixture(scope="module")

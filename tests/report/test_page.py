@@ -1,146 +1,390 @@
 """The report's page, in headless Chromium."""
 
+import csv
+import io
 import json
+import re
+import shutil
 
+import ase.io
 import pandas as pd
 import pytest
-from helpers import POOLED, QUICK, ROOT
-from selenium.webdriver.common.action_chains import ActionChains
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from ase.build import bulk
+from helpers import EMT, POOLED, ROOT, b1, b2, l12
+from pages import ReportPage, accessibility_faults, page_errors
+from selenium.webdriver import ActionChains, Keys
 
 import made
-from made.cli import main
+from made.crystals.matching import matches
+from made.io.text import crystal_from_text
+from made.metrics import bands
 
 pytestmark = pytest.mark.slow
 
-NAMES = ["</script><img src=x onerror=alert(1)><b>bold</b> $script", "=1+1"]
+NAMES = ['</script><img src=x onerror=alert(1)><b>bold</b><a href="x">%{y} $script', "=1+1"]
+SYSTEMS = ["Sm-Y-Zr", "Li-Pb-Tl", "Cr-Nd-Ru"]
+SCRIPTED = {"policy": "Scripted", "system": "Al-Ni", "episode": 0}
+
+
+def relaxed(atoms):
+    return made.oracles.load("sevennet-0").evaluate(atoms).crystal.atoms
+
+
+class Scripted:
+    """With two steps allowed, the first and third do not converge. Both are at the composition of the second."""
+
+    def propose(self, state):
+        cells = [b1(a=5.5), relaxed(b2()), bulk("NiAl", "zincblende", a=6.5), relaxed(l12()), "nothing"]
+        return cells[state.step - 1]
+
+
+class Failing:
+    def propose(self, state):
+        if state.step == 2:
+            raise KeyError("<i>lost</i>")
+        return b1()
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     policies = ["random", {"name": NAMES[0], "planner": "all", "selector": "surrogate"}, {"name": NAMES[1]}]
-    (folder / "sweep.json").write_text(json.dumps({"policies": policies}))
-    assert (
-        main(
-            [
-                "run",
-                f"{folder}/sweep.json",
-                *POOLED,
-                "systems=[Sm-Y-Zr,Li-Pb-Tl]",
-                "episodes=2",
-                "budget=6",
-                f"out={folder}/a",
-            ]
-        )
-        == 0
-    )
-    larger = ["systems=[Al-Cu-Ni-Pd,Ag-Al-Cu-Ni-Pd]", "oracle=emt", "policies=[probe-doping]", "max_atoms=8"]
-    assert main(["run", *QUICK, *larger, f"out={folder}/b"]) == 0
-    others = [f"{folder}/b", f"{ROOT}/tests/fixtures/run-v1-llm"]
-    assert main(["report", f"{folder}/a", *others, "--out", f"{folder}/report"]) == 0
+    made.run(
+        *POOLED, policies=policies, systems=SYSTEMS, episodes=2, budget=8, funnel=True, out=folder / "run"
+    ).write_report(folder / "pooled")
+
+    ase.io.write(folder / "reference.extxyz", [relaxed(l12()), relaxed(b2())])
+    keys = EMT | {"launcher": "debug", "oracle": {"type": "sevennet-0", "max_steps": 2}, "budget": 5}
+    with pytest.raises(made.MadeError, match="failed"):
+        made.run(policies=[Scripted, Failing], reference=folder / "reference.extxyz", out=folder / "scripted", **keys)
+    made.load_results(folder / "scripted").write_report(folder / "binary")
+
+    larger = {"systems": ["Al-Cu-Ni-Pd", "Ag-Al-Cu-Ni-Pd"], "policies": "probe-doping", "max_atoms": 8}
+    made.run(out=folder / "larger", **EMT | larger)
+    shutil.copytree(ROOT / "tests/fixtures/run-v1-llm", folder / "llm")
+    for path in (folder / "llm").rglob("*.jsonl"):
+        path.write_text(path.read_text().replace("It seems wise.", json.dumps(NAMES[0])[1:-1]))
+    made.load_results(folder / "larger", folder / "llm", ROOT / "tests/fixtures/run-v2").write_report(folder / "mixed")
     return folder
 
 
+@pytest.fixture(scope="module")
+def results(folder):
+    return made.load_results(folder / "run")
+
+
 @pytest.fixture
-def page(browser, folder):
+def page(browser, tmp_path):
     """After each test, the page must have logged nothing and fetched nothing."""
-    browser.get("about:blank")
-    browser.get_log("performance")
-    browser.get(address := (folder / "report/index.html").as_uri())
-    WebDriverWait(browser, 30, 0.05).until(lambda _: find(browser, "#episodes[data-shown]"))
-    yield browser
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    urls = {event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"}
-    assert {url for url in urls if not url.startswith(("data:", "about:"))} == {address} and not browser.get_log(
-        "browser"
+    (tmp_path / "downloads").mkdir()
+    yield (page := ReportPage(browser, tmp_path / "downloads"))
+    assert not page.requests() and not page_errors(browser)
+
+
+def queries_of(results, **key):
+    return results.queries[(results.queries[list(key)] == pd.Series(key)).all(axis=1)]
+
+
+def named(traces):
+    return {trace.get("name"): trace for trace in traces}
+
+
+def test_the_answer_comes_first_and_the_ranking_is_the_summarys(page, folder, results):
+    page.open(folder / "pooled")
+    summary = results.summary.sort_values("msun", ascending=False)
+    (answer,) = page.texts("#answer p")
+    assert answer.startswith(
+        f"{summary['policy'].iloc[0]} leads on mSUN, with {summary['msun'].iloc[0]:.2f}. No policy lowered"
     )
-
-
-def find(page, selector):
-    return page.find_elements("css selector", selector)
-
-
-def texts(page, selector):
-    return [each.text for each in find(page, selector) if each.is_displayed()]
-
-
-def choose(page, start, system, episode=0):
-    policy = next(o.get_attribute("value") for o in find(page, "#policy option") if o.text.startswith(start))
-    for key, value in {"policy": policy, "system": system, "episode": episode}.items():
-        select = Select(find(page, f"#{key}")[0])
-        select.select_by_index([option.get_attribute("value") for option in select.options].index(str(value)))
-    WebDriverWait(page, 10, 0.05).until(
-        lambda _: find(page, "#episodes")[0].get_attribute("data-shown") == f"{policy}/{system}/{episode}"
-    )
-    return policy
-
-
-def test_names_stay_text_in_the_page_and_in_csv(page, folder):
-    for name in NAMES:
-        assert any(text.startswith(name) for text in texts(page, "#ranking td:first-child"))
-        choose(page, name, "Sm-Y-Zr")
-    assert not find(page, "td b, img:not([data-name])")
-    for path in (folder / "report").glob("*.csv"):
-        names = pd.read_csv(path).filter(["policy", "other"]).stack()
-        assert not names.str.startswith("=").any() and names.str.startswith("'=1+1").any(), path
-
-
-def test_the_figures_load_and_the_warning_is_in_sight(page):
-    assert [image.get_property("naturalWidth") > 0 for image in find(page, "img")] == [True] * 8
-    (warning,) = find(page, "header .warning")
-    assert (
-        "these runs differ in budget" in warning.text
-        and warning.location["y"] < find(page, "#ranking")[0].location["y"]
-    )
-
-
-def test_a_table_sorts_both_ways(page):
+    assert "luck" in answer and "system" in answer and "long been known" in answer
+    shown = [(row[0], float(row[1].split()[0]), float(row[2].split()[0])) for row in page.rows("ranking")]
+    assert shown == [(row.policy, round(row.hull_gain, 4), float(f"{row.msun:.2f}")) for row in summary.itertuples()]
+    headings = {text.removesuffix(" (eV/atom)") for text in page.texts("#ranking th")} - {"Policy", "Episodes"}
+    assert headings | {"Discovery"} <= set(page.texts("#ranking dt"))
     for descending in (True, False):
-        find(page, "#ranking th button")[1].click()
-        scores = [float(text.split()[0]) for text in texts(page, "#ranking td:nth-child(2)")]
-        assert scores == sorted(scores, reverse=descending) and len(set(scores)) > 2
+        page.click("#ranking th:nth-child(3) button")
+        scores = [float(row[2].split()[0]) for row in page.rows("ranking")]
+        assert scores == sorted(scores, reverse=descending) and len(set(scores)) > 1
 
 
-def test_an_episode_shows_its_own_queries_and_structures(page, folder):
-    choose(page, NAMES[0], "Li-Pb-Tl", 1)
-    queries = made.load_results(folder / "a").queries
-    queries = queries[(queries["policy"] == NAMES[0]) & (queries["system"] == "Li-Pb-Tl") & (queries["episode"] == 1)]
-    found = queries["formula"][queries["final_discovery"]].tolist()
-    assert texts(page, "#queries td:nth-child(2)") == queries["formula"].tolist()
-    assert len(find(page, "#hull circle.found")) == len(found) > 1 and len(find(page, "#hull line")) > 6
-    find(page, "#queries td button")[-1].click()
-    assert texts(page, "#structure-caption")[0].startswith(found[-1]) and len(find(page, "#structure line")) == 12
-
-    before = find(page, "#structure")[0].get_attribute("innerHTML")
-    ActionChains(page, duration=20).drag_and_drop_by_offset(find(page, "#structure")[0], 60, 20).perform()
-    assert find(page, "#structure")[0].get_attribute("innerHTML") != before
-
-    choose(page, "random", "Li-Pb-Tl")
-    find(page, "#only-found")[0].click()
-    assert set(texts(page, "#queries td:nth-child(3)")) == {"discovery"} and len(texts(page, "#queries tbody tr")) < 6
-
-
-def test_every_size_of_system_has_a_view_and_transcripts_open(page):
-    for policy, system, words in [
-        ("probe-doping", "Al-Cu-Ni-Pd", "Pd"),
-        ("probe-doping", "Ag-Al-Cu-Ni-Pd", "Above the hull (eV/atom)"),
-        ("planned", "Al-Ni", "Fraction of Ni"),
-    ]:
-        choose(page, policy, system)
-        assert words in texts(page, "#hull text") and "NaN" not in find(page, "#hull")[0].get_attribute("innerHTML")
-    find(page, "#transcript > details > summary")[0].click()
-    assert (
-        "It seems wise." in texts(page, "#transcript pre")[0] and "fallback" in texts(page, "#queries td:last-child")[1]
+def test_hostile_words_stay_text(page, folder):
+    page.open(folder / "pooled", policy=NAMES[0], search="<b>", crystal="__proto__", find="constructor", at="<x>")
+    assert set(NAMES) < {row[0] for row in page.rows("ranking")} == set(page.texts("[data-chart=curves] .legendtext"))
+    saved = list(csv.reader(io.StringIO(page.download("[data-table=ranking] [data-save=csv]"))))
+    assert {row[0] for row in saved[1:]} == {"random", NAMES[0], "'=1+1"}
+    assert r"\textless{}/script" in page.download("[data-table=ranking] [data-save=tex]")
+    assert not page.texts("main b, main img, main a")
+    for path in (folder / "pooled").glob("*.csv"):
+        assert not any(str(name).startswith("=") for name in pd.read_csv(path).to_numpy().ravel()), path
+    page.open(
+        folder / "mixed",
+        policy=next(p for p in page.open(folder / "mixed").texts("[data-key=policy] option") if "planned" in p),
     )
+    assert any(NAMES[0] in text for text in page.texts("#transcript pre")) and not page.texts("main b, main img")
+    assert "fallback" in page.rows("queries")[1][3]
 
 
-def test_property_targets_have_a_section_of_their_own(browser, tmp_path):
-    assert main(["report", f"{ROOT}/tests/fixtures/run-v2", "--out", str(tmp_path)]) == 0
-    browser.get((tmp_path / "index.html").as_uri())
-    WebDriverWait(browser, 30, 0.05).until(lambda _: find(browser, "#episodes[data-shown]"))
-    assert texts(browser, "#objectives th")[1:4] == ["Hypervolume", "Found", "density (g/cm³)"]
-    assert texts(browser, "#objectives td")[:3] == ["Scripted", "230.6", "2.0"]
-    assert find(browser, "#objectives img")[0].get_property("naturalWidth") > 0 and not browser.get_log("browser")
-    assert texts(browser, "#queries td:nth-child(3)") == ["discovery", "off target", "discovery", "invalid"]
-    assert "aluminium 0.25" in texts(browser, "#queries td:last-child")[1]
+def test_curves_are_the_tables_means_for_any_score_axis_policies_and_systems(page, folder, results):
+    page.open(folder / "pooled")
+    for score in ("hull_gain", "msun", "audc"):
+        page.choose(score=score)
+        own = results.summary.set_index("policy")[score]["random"]
+        assert named(page.traces("curves"))["random"]["y"][-1] == pytest.approx(own, abs=1e-6)
+        verdicts = [
+            row[2].partition(" (")[0]
+            for row in page.rows(f"comparisons in {page.texts('[data-score]:not([hidden]) dt')[0]}")
+        ]
+        assert verdicts == results.compare(score)["verdict"].tolist()
+    page.choose(score="msun", by="force_calls")
+    page.click("#policies input[value=random]")
+    page.click("#curves summary")
+    page.click("#systems input[value='Li-Pb-Tl']")
+    lines = [trace for trace in page.traces("curves") if "name" in trace]
+    episodes = results.episodes[(results.episodes["policy"] == NAMES[0]) & (results.episodes["system"] == "Li-Pb-Tl")]
+    (line,) = (each for each in lines if "bold" in each["name"])
+    assert len(lines) == 2 and [line["x"][-1], line["y"][-1]] == pytest.approx(
+        episodes[["surrogate_force_calls", "msun"]].mean()
+    )
+    assert "<svg" in page.download("[data-chart=curves] [data-save]")
+    by_system = named(page.traces("systems-msun"))["random"]
+    means = results.episodes.query("policy == 'random'").groupby("system")["msun"].mean()
+    assert dict(zip(by_system["y"], by_system["x"], strict=True)) == pytest.approx(means.to_dict(), abs=1e-6)
+
+
+def test_the_bands_are_those_that_agree_with_the_verdicts(page, folder, results):
+    page.open(folder / "pooled", score="hull_gain")
+    band, line = (each for each in page.traces("curves") if each["legendgroup"] == "random")
+    gains = results.episodes[results.episodes["policy"] == "random"].set_index("system")["hull_gain"]
+    assert band["y"][8] - line["y"][8] == pytest.approx(bands.margin(gains, results.episodes), rel=0.02)
+    assert band["y"][8] > line["y"][8]
+
+
+def test_back_and_a_link_show_the_episode_that_the_menus_name(page, folder, results):
+    key = {"policy": "random", "system": "Li-Pb-Tl", "episode": 1}
+    page.open(folder / "pooled").choose(**key)
+    link = page.browser.current_url
+    page.choose(system="Sm-Y-Zr")
+
+    def back():
+        page.browser.back()
+        page.wait(lambda: page.browser.current_url == link)
+
+    for come in (back, lambda: (page.browser.get("about:blank"), back()), page.browser.refresh):
+        come()
+        page.settle()
+        assert {name: page.find(f"[data-key={name}]").get_property("value") for name in key} == key | {"episode": "1"}
+        assert [row[1] for row in page.rows("queries")] == queries_of(results, **key)["formula"].tolist()
+
+
+def test_an_episode_plays_query_by_query_with_the_distances_of_its_time(page, folder, results):
+    key = results.scored[results.episodes["hull_gain"].idxmax()].key
+    queries = queries_of(results, **key)
+    page.open(folder / "pooled", **key)
+    assert [float(row[4]) for row in page.rows("queries")] == pytest.approx(queries["final_e_above_hull"], abs=1e-4)
+    counts = results.curves[(results.curves[list(key)] == pd.Series(key)).all(axis=1)]["discoveries"].tolist()
+    tie_lines = set()
+    page.show("[data-key=step]").send_keys(Keys.HOME)
+    page.settle()
+    tie_lines.add(str(page.traces("hull")[0]["x"]))
+    for step in range(1, 9):
+        page.find("[data-key=step]").send_keys(Keys.RIGHT)
+        page.settle()
+        rows = page.rows("queries")
+        assert float(rows[-1][4]) == pytest.approx(queries["e_above_hull"].iloc[step - 1], abs=1e-4)
+        assert (len(rows), sum(row[2] == "discovery" for row in rows)) == (step, counts[step])
+        tie_lines.add(str(page.traces("hull")[0]["x"]))
+    assert len(tie_lines) > 1
+    page.click("#play")
+    page.wait(lambda: 0 < len(page.rows("queries")) < 8)
+    page.wait(lambda: page.texts("#play") == ["Play"])
+    page.click("[data-key=only]")
+    assert [row[1] for row in page.rows("queries")] == queries["formula"][queries["final_discovery"]].tolist()
+
+
+def test_a_ringed_point_is_on_the_hull_and_is_the_one_that_a_click_shows(page, folder):
+    page.open(folder / "binary", **SCRIPTED)
+    traces = named(page.traces("hull"))
+    assert (
+        all("on the hull" in text for text in traces["on the hull"]["hovertext"])
+        and "q2" in traces["on the hull"]["ids"]
+    )
+    rings = page.browser.find_elements("css selector", "[data-chart=hull] .scatterlayer .trace")[
+        list(traces).index("on the hull")
+    ]
+    ring = rings.find_elements("css selector", ".point")[traces["on the hull"]["ids"].index("q2")]
+    ActionChains(page.browser).move_to_element(ring).pause(0.3).click().perform()
+    page.wait(lambda: "query 2, discovery, on the hull" in page.texts("[data-viewer=episode] figcaption")[0])
+
+
+def test_unconverged_and_high_points_failures_and_targets_say_what_they_are(page, folder):
+    page.open(folder / "binary", **SCRIPTED)
+    assert [row[2] for row in page.rows("queries")] == [
+        "unconverged",
+        "discovery",
+        "unconverged",
+        "discovery",
+        "invalid",
+    ]
+    energies = queries_of(made.load_results(folder / "scripted"), **SCRIPTED)["formation_energy_per_atom"]
+    (label,) = named(page.traces("hull"))["off the scale"]["hovertext"]
+    assert energies.max() > 0.4 and any(f"{each:.3f} eV/atom" in label for each in energies[energies > 0.4])
+    assert sorted(row[1] for row in page.rows("targets")) == ["found at query 2", "found at query 4"]
+    assert "gap closed of 1.00" in page.texts("#answer")[0]
+    page.open(folder / "binary", step=3, **SCRIPTED)
+    traces = named(page.traces("hull"))
+    assert len(traces["target, found"]["x"]) == len(traces["target, not found"]["x"]) == 1
+    page.choose(policy="Failing")
+    assert "<i>lost</i>" in page.find("#failure").text and [row[1] for row in page.rows("targets")] == ["missed"] * 2
+
+
+def test_the_finds_are_the_tables_and_lead_to_their_crystals(page, folder, results):
+    page.open(folder / "pooled")
+    saved = pd.read_csv(io.StringIO(page.download("[data-table=finds] [data-save=csv]")))
+    assert saved["Formula"].tolist() == results.finds["formula"].tolist()
+    assert saved["Above the pooled hull (eV/atom)"].tolist() == pytest.approx(results.finds["e_above_hull"], abs=1e-4)
+    page.show("[data-key=search]").send_keys("li-pb random")
+    page.click("#finds th:nth-child(7) button")
+    wanted = results.finds[(results.finds["system"] == "Li-Pb-Tl") & results.finds["found_by"].str.contains("random")]
+    wanted = wanted.sort_values("formation_energy_per_atom", ascending=False)
+    assert [row[0] for row in page.rows("finds")] == wanted["formula"].tolist() and len(wanted) > 1
+    page.click("[data-table=finds] tr:last-child td button")
+    find = wanted.iloc[-1]
+    (episode,) = (each for each in results.scored if each.key == find[["policy", "system", "episode"]].to_dict())
+    relaxed = episode.record.queries[find["step"] - 1].relaxed
+    crystal = crystal_from_text(page.download("[data-viewer=find] [data-save]"))
+    assert matches(crystal, relaxed) and crystal.volume_per_atom == pytest.approx(relaxed.volume_per_atom, rel=1e-3)
+    box = page.show("[data-viewer=find] .cell")
+    assert int(page.wait(lambda: box.get_attribute("data-atoms"))) >= len(relaxed)
+    pictures = [box.screenshot_as_png]
+    ActionChains(page.browser, duration=20).drag_and_drop_by_offset(box, 60, 20).perform()
+    pictures.append(box.screenshot_as_png)
+    box.send_keys(Keys.LEFT)
+    assert len({*pictures, box.screenshot_as_png}) == 3
+
+
+def test_the_funnel_and_the_diversity_are_the_tables(page, folder, results):
+    page.open(folder / "pooled")
+    assert [int(row[3].replace(",", "")) for row in page.rows("funnel")] == results.funnel["candidates"].tolist()
+    assert sum(named(page.traces("funnel"))["random"]["x"]) == pytest.approx(100, abs=1e-3) and page.traces("estimates")
+    stored = pd.read_csv(folder / "pooled/diversity.csv").query("subset == 'discovered'")
+    assert (stored["l1_mean"].isna() == (stored["count"] < 2)).all() and stored["l1_mean"].isna().any()
+    with_pairs = stored.query("policy == 'random' and count > 1")["l1_mean"].mean()
+    assert {row[0]: row[3] for row in page.rows("diversity")}["random"] == f"{with_pairs:.2f}"
+
+
+def test_five_elements_objectives_and_several_set_ups(page, folder):
+    page.open(folder / "mixed")
+    assert "these runs differ in" in page.find("header .warning").text and len(page.texts("#answer p")) == 3
+    assert "has a hull gain of" in page.texts("#answer")[0]
+    policies = {text.split()[0]: text for text in page.texts("[data-key=policy] option")}
+    for system in ("Al-Cu-Ni-Pd", "Ag-Al-Cu-Ni-Pd"):
+        page.choose(policy=policies["probe-doping"], system=system, view="Cu")
+        assert "Fraction of Cu" in page.texts("[data-chart=hull] text") and len(page.rows("queries")) == 3
+        assert {0, 1} <= set(named(page.traces("hull"))["on the hull"]["x"])
+    page.choose(policy=policies["Scripted"])
+    assert [row[2] for row in page.rows("queries")] == ["discovery", "off target", "discovery", "invalid"]
+    assert "aluminium 0.25" in page.rows("queries")[1][3] and page.traces("pareto")
+    assert [row[1:3] for row in page.rows("objectives") if row[0].startswith("Scripted")] == [["230.6", "2.0"]]
+
+
+def test_scoring_again_is_said_on_the_page_and_on_each_export_and_colours_stay(page, folder, results, tmp_path):
+    def colours(report):
+        return {
+            trace["name"]: trace["line"]["color"] for trace in page.open(report).traces("curves") if "name" in trace
+        }
+
+    again = made.load_results(folder / "run", tolerance=0.0)
+    written = again.write_report(tmp_path / "again", ["md", "tex", "svg", "cif", "extxyz"])
+    assert colours(folder / "pooled") == colours(tmp_path / "again")
+    note = "Run at 0.1, scored again at 0 eV/atom."
+    assert page.texts("header .warning") == [note]
+    assert not [path.name for path in written if path.suffix != ".png" and note not in path.read_text()]
+    for button in (
+        "[data-table=ranking] [data-save=csv]",
+        "[data-table=finds] [data-save=tex]",
+        "[data-chart=curves] [data-save]",
+        "[data-viewer=find] [data-save]",
+    ):
+        assert note in page.download(button)
+
+
+def test_ratios_against_a_baseline_that_found_nothing_are_words(page, tmp_path):
+    class Nothing:
+        def propose(self, state):
+            return None
+
+    made.run(
+        *POOLED,
+        policies=[Nothing, {"name": "best", "planner": "all", "selector": "surrogate"}],
+        launcher="debug",
+        out=tmp_path,
+    )
+    made.load_results(tmp_path, baseline="Nothing").write_report(tmp_path)
+    ratios = {row[0]: row[4:6] for row in page.open(tmp_path).rows("ranking")}
+    assert re.fullmatch(r"over \S+ \[baseline found too little\]", ratios["best"][0])
+    assert (ratios["best"][1], ratios["Nothing"]) == ("baseline found too little", ["both found too little"] * 2)
+    assert len(page.texts("#ratios p")) == 2 and not page.texts("#ratios figure")
+
+
+def test_at_390_px_a_swipe_scrolls_and_tables_keep_their_first_column(page, folder):
+    command = page.browser.execute_cdp_cmd
+    command("Emulation.setDeviceMetricsOverride", {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True})
+    command("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    try:
+        page.open(folder / "pooled")
+        assert page.run("return document.documentElement.scrollWidth") == 390
+        for drawing in ("[data-chart=curves] .plot", "[data-chart=hull] .plot", "[data-viewer=episode] .cell"):
+            page.show(drawing)
+            before = page.run("return scrollY")
+            for kind, heights in (("touchStart", [450]), ("touchMove", range(430, 290, -20)), ("touchEnd", [None])):
+                for y in heights:
+                    command(
+                        "Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 200, "y": y}] if y else []}
+                    )
+            page.wait(lambda before=before: page.run("return scrollY") > before + 50)
+        page.run("arguments[0].scrollLeft = 300", box := page.show("[data-table=ranking] .scroll"))
+        assert (
+            box.get_property("scrollLeft") > 100
+            and page.find("[data-table=ranking] td").location["x"] == box.location["x"]
+        )
+    finally:
+        command("Emulation.setTouchEmulationEnabled", {"enabled": False})
+        command("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_the_keyboard_alone_reaches_an_episode_and_a_crystal(page, folder):
+    def press(*keys):
+        ActionChains(page.browser).send_keys(*keys).perform()
+        page.settle()
+
+    def tab_to(selector):
+        for _ in range(60):
+            if page.run("return document.activeElement.matches(arguments[0])", selector):
+                return
+            press(Keys.TAB)
+        pytest.fail(f"Tab does not reach {selector}")
+
+    page.open(folder / "pooled")
+    tab_to("nav a[href$=episodes]")
+    press(Keys.ENTER)
+    tab_to("[data-key=episode]")
+    press(Keys.DOWN)
+    tab_to("[data-table=queries] td button")
+    press(Keys.ENTER)
+    assert "episode=1" in page.browser.current_url and "query 1," in page.texts("[data-viewer=episode] figcaption")[0]
+    assert page.run("return document.activeElement.matches('tr.chosen button')")
+
+
+@pytest.mark.parametrize("report", ["pooled", "mixed"])
+def test_axe_finds_nothing_serious(page, folder, report):
+    page.open(folder / report)
+    page.run("for (const each of document.querySelectorAll('details')) each.open = true")
+    assert not accessibility_faults(page.browser)
+
+
+def test_the_leaderboard_shares_the_reports_parts(page, tmp_path):
+    made.write_leaderboard(out=tmp_path)
+    page.browser.get((tmp_path / "index.html").as_uri())
+    assert "template-surrogate" in page.download(
+        "[data-table=frontier-v1] [data-save=csv]"
+    ) and not accessibility_faults(page.browser)

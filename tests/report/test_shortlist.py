@@ -11,10 +11,12 @@ import pytest
 from ase.build import bulk
 from ase.calculators.emt import EMT
 from helpers import QUICK, ROOT, b1, b2, l12, rattled, require_program
+from pages import accessibility_faults, page_errors
 from pymatgen.analysis.phase_diagram import PDEntry, PhaseDiagram
 from pymatgen.analysis.structure_matcher import StructureMatcher
 from pymatgen.core import Structure
 from pymatgen.io.vasp import Incar
+from selenium.webdriver.support.ui import WebDriverWait
 
 import made
 from made.cli import main
@@ -121,11 +123,12 @@ def test_the_page_draws_each_candidate_and_keeps_a_folders_name_as_text(out, bro
     sections = browser.find_elements("css selector", "section")
     assert len(sections) == 3 and MARKUP in browser.find_element("css selector", "main").text
     for section in sections:
-        assert section.find_elements("css selector", "svg circle")
+        browser.execute_script("arguments[0].scrollIntoView()", section)
+        WebDriverWait(section, 30).until(lambda each: each.find_elements("css selector", "[data-atoms] canvas"))
         images = section.find_elements("css selector", "img")
         assert {each.get_attribute("alt") for each in images} == {"Phonon bands", "Simulated powder pattern"}
         assert all(each.get_property("naturalWidth") for each in images)
-    assert not browser.get_log("browser")
+    assert not page_errors(browser) and not accessibility_faults(browser)
     assert table_of(out).loc["CuAu3", "source"].startswith(f"'{MARKUP}")
 
 

@@ -6,7 +6,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from helpers import POOLED, ROOT
+from helpers import POOLED, QUICK, ROOT, l12, rattled
 
 import made
 from made.cli import main
@@ -68,6 +68,8 @@ def test_an_honest_run_is_verified_and_joins_the_leaderboard(small, capsys):
     assert main(["run", "small-v1", "policies=[template]", "launcher=debug", "out=mine"]) == 0
     assert "among its shipped results" in capsys.readouterr().out
     board = made.load_results("mine").leaderboard.set_index("policy")
+    made.load_results("mine").write_report("page")
+    assert "<td>template-surrogate</td>" in (small / "page/index.html").read_text().partition("On the track")[2]
     assert board["is_own"].to_dict() == {"template": True, "template-surrogate": False}
     shipped = made.load_results("run").summary["gap_closed"][0]
     assert board.loc["template-surrogate", "gap_closed"] == pytest.approx(shipped, abs=1e-6)
@@ -125,6 +127,20 @@ def test_a_run_off_the_track_says_so_in_its_results_and_is_not_ranked(small):
     results = made.load_results("other")
     assert results.warnings == ["template: not on the track small-v1: budget from 3 to 2."]
     assert results.leaderboard.empty
+
+
+def test_a_result_whose_cell_shrank_to_half_is_verified(tmp_path):
+    class Loose:
+        def propose(self, state):
+            atoms = rattled(l12(), 0.1, seed=state.step)
+            atoms.set_cell(atoms.cell * 1.9, scale_atoms=True)
+            return atoms
+
+    results = made.run(*QUICK, policies=[Loose], budget=6, launcher="debug", out=tmp_path)
+    oracle = made.oracles.load("sevennet-0").in_fixed_cell.without_relaxing
+    converged = [query.relaxed for query in results.scored[0].record.queries if query.status == "ok"]
+    assert max(oracle.evaluate(each).max_force for each in converged) > 1.5 * oracle.settings.fmax
+    assert made.verify(tmp_path) == []
 
 
 def test_runs_of_a_pool_and_of_earlier_releases_are_verified(tmp_path):

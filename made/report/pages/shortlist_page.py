@@ -1,50 +1,52 @@
-"""A shortlist as one HTML file that needs no network. Jinja escapes every word, and scripts set none as markup."""
+"""A shortlist's page."""
 
 import base64
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
-import jinja2
 import numpy as np
-from ase.data import atomic_numbers, covalent_radii
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-import made
 from made._utils import tracked
 from made.crystals import Crystal, symmetry
 from made.report import figures, shortlist_tables
-from made.report.page import ASSETS
+from made.report.pages.rendering import VIEWER, geometry, render
+from made.report.tables import ReportTable
 from made.validation.findings import Finding, Shortlist
 from made.validation.phonons import Bands
 
-SCRIPTS = ("drawing.js", "shortlist.js")
+HEADINGS = [
+    "Formula",
+    "Space group",
+    "Worth DFT",
+    "Flags",
+    "Above hull (meV/atom)",
+    "On the second",
+    "Lowest mode (THz)",
+]
 TWO_THETA = (5, 80)  # degrees
 
 
 def page(shortlist: Shortlist, tolerance: float) -> str:
-    script = "\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)
-    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS), autoescape=True)
-    return templates.get_template("shortlist.html").render(
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        shortlist=shortlist,
-        views=[_view(finding, tolerance) for finding in tracked("Drawing", shortlist.findings)],
-        version=made.__version__,
-    )
+    views = [_view(finding, tolerance) for finding in tracked("Drawing", shortlist.findings)]
+    overview = ReportTable(HEADINGS, list(map(_cells, views)), text_columns=4)
+    scripts = (*VIEWER, "shortlist.js")
+    return render("shortlist.html", scripts, shortlist.warnings, shortlist=shortlist, views=views, overview=overview)
+
+
+def _cells(view: dict[str, Any]) -> list[str]:
+    lower = f" (lower structure: {view['lower']['worth_dft']})" if "lower" in view else ""
+    words = [view["formula"], view.get("space_group_symbol", ""), view["worth_dft"] + lower, view.get("flags", "")]
+    energies = (f"{1000 * view[name]:.0f}" if name in view else "" for name in ("e_above_hull", "second_e_above_hull"))
+    return [*words, *energies, f"{view['lowest_frequency_thz']:.2f}" if "lowest_frequency_thz" in view else ""]
 
 
 def _view(finding: Finding, tolerance: float) -> dict[str, Any]:
     view = shortlist_tables.row(finding, tolerance)
     if finding.is_relaxed:
         cell = symmetry.symmetrised(finding.phase.crystal, conventional=True)
-        view["structure"] = {
-            "species": cell.symbols,
-            "cell": cell.cell.round(3).tolist(),
-            "fractions": (cell.fractions.round(3) % 1).round(3).tolist(),
-            "radii": {symbol: covalent_radii[atomic_numbers[symbol]] for symbol in cell.amounts},
-        }
+        view["structure"] = geometry(cell)
         view["powder"] = _svg(_draw_powder, cell)
     if finding.dynamics and finding.dynamics.bands:
         view["bands"] = _svg(_draw_bands, finding.dynamics.bands)
