@@ -15,6 +15,7 @@ def on_files(files: Any, config: Any) -> Any:
         *ROOT.glob("benchmarks/*.png"),
         *ROOT.glob("benchmarks/*.csv"),
         *ROOT.glob("benchmarks/tracks/*.py"),
+        *ROOT.glob("examples/*.py"),
     ]
     for path in outside:
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))

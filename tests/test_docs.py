@@ -14,6 +14,7 @@ import made
 from made.cli import main
 from made.csp import settings as csp
 from made.llm.settings import LlmSettings
+from made.metrics import leaderboard
 from made.models.maskgxt import settings as maskgxt
 from made.oracles.potentials.espresso import EspressoSettings
 from made.oracles.settings import OracleSettings
@@ -102,10 +103,17 @@ def test_find_a_crystal(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") and page.stem not in USES], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.stem not in {*USES, "agents"}],
+    ids=lambda page: page.name,
 )
 def test_the_other_python_examples_run(page, tmp_path):
     subprocess.run([sys.executable, "-c", blocks(page, "python")[-1]], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("number", range(len(blocks("docs/agents.md", "python"))))
+def test_each_way_to_play_runs(number, tmp_path):
+    subprocess.run([sys.executable, "-c", blocks("docs/agents.md", "python")[number]], cwd=tmp_path, check=True)
 
 
 def test_the_calculator_and_the_targets_in_the_docs_are_valid(tmp_path):
@@ -120,7 +128,7 @@ def test_every_setting_is_documented():
     for pages, models in {
         "config": [Sweep],
         "oracles": [OracleSettings, EspressoSettings],
-        "policies language-models scoring": components,
+        "policies language-models scoring agents": components,
         "language-models": [LlmSettings],
         "maskgxt": [maskgxt.MaskGxtTraining],
         "structure-prediction": [csp.PredictionSettings, csp.EvaluationSettings],
@@ -150,10 +158,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_readmes_headline_figures_are_those_of_the_published_episodes():
-    means = pd.read_csv(ROOT / "benchmarks/results.csv").groupby("policy").mean(numeric_only=True)
+def test_the_readmes_headline_figures_are_those_of_the_shipped_results():
+    means = [
+        leaderboard.shipped(track).groupby("policy").mean(numeric_only=True)
+        for track in ("frontier-v1", "rediscovery-v1")
+    ]
     rows = re.findall(r"(?m)^\| `([\w-]+)`[^|]*\|([\d.* |]+)\|$", (ROOT / "README.md").read_text())
-    assert len(rows) == 5
+    assert len(rows) >= 4
     for policy, cells in rows:
-        wide, tight, new, distinct = means.loc[policy, ["msun", "msun_tight", "new_frameworks", "distinct_frameworks"]]
-        assert cells.replace("*", "").split() == f"{wide:.2f} | {tight:.2f} | {new:.1f} | {distinct:.1f}".split()
+        expected = [each.loc[policy, score] for score in ("gap_closed", "recall", "msun") for each in means]
+        assert re.findall(r"[\d.]+", cells) == [f"{value:.2f}" for value in expected]

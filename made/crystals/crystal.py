@@ -169,13 +169,21 @@ class Crystal:
         return hash(self.key)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Crystal, (self.numbers, self.cell, self.fractions, self.info)  # copies stay read-only
+        return _unpickled, (self.numbers.tobytes(), self.cell.tobytes(), self.fractions.tobytes(), self.info)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Crystal":
         return replace(self, info=copy.deepcopy(self.info, memo)) if self.info else self
 
     def __repr__(self) -> str:
         return f"<Crystal {self.formula}, {self.volume_per_atom:.1f} Å³/atom>"
+
+
+def _unpickled(numbers: bytes, cell: bytes, fractions: bytes, info: Mapping[str, Any]) -> Crystal:
+    """Checking it again would be most of the time of copying an episode. Arrays over bytes are read-only."""
+    crystal = object.__new__(Crystal)
+    vars(crystal).update(numbers=np.frombuffer(numbers, np.int64), info=info)
+    vars(crystal).update(cell=np.frombuffer(cell).reshape(3, 3), fractions=np.frombuffer(fractions).reshape(-1, 3))
+    return crystal
 
 
 def cell_from_parameters(parameters: Any) -> np.ndarray:

@@ -48,5 +48,5 @@ async def _serve(run: OutsideRun) -> None:
     server = Server(
         "made", version=made.__version__, instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
     )
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server() as (requests, replies):
+        await server.run(requests, replies, server.create_initialization_options())

@@ -21,7 +21,7 @@ Trace = dict[str, Any]
 
 def charts(results: ResultTables) -> dict[str, Chart]:
     """One that would be empty is left out."""
-    found = {}
+    found: dict[str, Chart] = {}
     for score in shown_scores(results):
         found |= {f"systems-{score}": _systems(results, score), f"compute-{score}": _compute(results, score)}
     found["acceleration"] = _ratios(results, curves.acceleration_by_count, "Discoveries", "Acceleration factor")
@@ -43,8 +43,8 @@ def _text(words: str) -> str:
 
 def _chart(traces: Iterator[Trace] | list[Trace], x: str, y: str, rows: int = 0, **layout: Any) -> Chart:
     """With `rows`, the vertical axis lists names."""
-    listed = {"type": "category", "autorange": "reversed"} if rows else {"rangemode": "tozero"}
-    axes = {"xaxis": {"title": {"text": _text(x)}}, "yaxis": {"title": {"text": _text(y)}} | listed}
+    listed: dict[str, Any] = {"type": "category", "autorange": "reversed"} if rows else {"rangemode": "tozero"}
+    axes: dict[str, Any] = {"xaxis": {"title": {"text": _text(x)}}, "yaxis": {"title": {"text": _text(y)}} | listed}
     layout = {key: axes.get(key, {}) | value if isinstance(value, dict) else value for key, value in layout.items()}
     data = [trace for trace in traces if any(None not in pair for pair in zip(trace["x"], trace["y"], strict=True))]
     return {"data": data, "layout": axes | {"height": max(380, 150 + 22 * rows)} | layout}
@@ -129,7 +129,7 @@ def _pareto(results: ResultTables) -> Chart:
     lines = [
         {"type": "line", f"{along}0": bound, f"{along}1": bound, f"{across}ref": "paper", f"{across}0": 0}
         | {f"{across}1": 1, "line": {"dash": "dash", "width": 1}}
-        for name, (along, across) in zip(names, ("xy", "yx"), strict=False)
+        for name, (along, across) in zip(names, (("x", "y"), ("y", "x")), strict=False)
         for bound in {results.objectives[name].min, results.objectives[name].max} - {None}
     ]
     labels = [*map(with_unit, names), "Above the hull (eV/atom)"]

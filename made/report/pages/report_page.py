@@ -56,7 +56,7 @@ def _data(results: ResultTables, drawn: Mapping[str, charts.Chart]) -> dict[str,
     episodes = sorted(results.scored, key=lambda each: (ranks.get(each.key["policy"], len(ranks)), *each.key.values()))
     with_prompts = sum(one.input_tokens for each in episodes for one in each.record.exchanges) <= MAX_PROMPT_TOKENS
     places: dict[int, int] = {}  # episodes with one known set and reference share an object
-    systems = []
+    systems: list[str] = []
     for episode in episodes:
         if places.setdefault(id(episode.record.known), len(systems)) == len(systems):
             systems.append(packed(episode_view.system_view(episode.record)))
