@@ -10,9 +10,9 @@ from made._utils.console import tracked
 from made.crystals.crystal import Crystal
 from made.crystals.matching import frameworks
 from made.metrics import curves
-from made.metrics.intervals import mean_interval
 from made.metrics.scored import ScoredEpisode
-from made.metrics.verdicts import compare
+from made.metrics.statistics.intervals import mean_interval
+from made.metrics.statistics.verdicts import compare
 from made.report.results import Results
 from made.report.tables import ReportTable, with_interval
 

@@ -28,7 +28,7 @@ from made._utils import atomic_write
 from made.crystals import Crystal, formula_space, parse_system, why_not_solid
 from made.envs import Episode, Rules
 from made.hull import Hull
-from made.known import embedded, implausibility, strict_known_set
+from made.known import embedded, implausibility, salts, strict_known_set
 from made.policies import registry
 from made.policies.adaptive import mutations
 from made.policies.pipeline import narrow_space
@@ -132,8 +132,11 @@ class LongSearch:
             solids = (e for e in entries if len(e.crystal.amounts) == 1 or not why_not_solid(e.crystal))
             return [(entry.crystal, entry.energy_per_atom, "embedded") for entry in solids]
 
-        estimates = known(self.surrogate, embedded.prototypes(self.system))
-        answers = known(self.oracle, embedded.elements(self.system))
+        # Close-packed sulfur is 0.6 eV/atom above its chains.
+        chains = [embedded.filled("A8", (symbol,)) for symbol in self.system if symbol in salts.CHAIN_ELEMENTS]
+        estimates = known(self.surrogate, embedded.prototypes(self.system) + chains)
+        estimates = [each for each in estimates if len(each[0].amounts) == 1 or self.is_agreed(*each[:2])]
+        answers = known(self.oracle, embedded.elements(self.system) + chains)
         counts = {"rounds": 0, "force_calls": 0, "queries": 0, "substituted": 0, "seconds": {}}
         return counts | {"estimates": estimates, "answers": answers, "tried": [], "sent": []}
 
@@ -176,10 +179,12 @@ class LongSearch:
 
     def is_real(self, answer):
         """SevenNet-0 has false minima, and one of them on the hull would hide every real crystal near it."""
-        if excess(answer, self.estimates.hull) > -CHECKED_BELOW:
-            return True
-        second = self.oracle.without_relaxing.evaluate(answer.crystal).energy_per_atom
-        return second is not None and abs(second - answer.energy_per_atom) < MAX_DISAGREEMENT
+        is_shallow = excess(answer, self.estimates.hull) > -CHECKED_BELOW
+        return is_shallow or self.is_agreed(answer.crystal, answer.energy_per_atom)
+
+    def is_agreed(self, crystal, estimate):
+        second = self.oracle.without_relaxing.evaluate(crystal).energy_per_atom
+        return second is not None and abs(second - estimate) < MAX_DISAGREEMENT
 
     def counted(self, surrogate, crystals):
         answers = surrogate.evaluate_many(crystals)

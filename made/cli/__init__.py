@@ -13,6 +13,7 @@ from made.errors import MadeError, WaitingForResults, plain_file_errors, unknown
 EXIT_BAD_INPUT = 2
 EXIT_WAITING = 3
 EXIT_INTERRUPTED = 130
+ON_RESULTS = {"status", "report", "verify", "leaderboard", "import", "transcript", "shortlist"}
 RUN_EXAMPLES = """\
 examples:
   made run demo
@@ -80,7 +81,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if is_own_process:
             garbage.collect_less_often()
         with garbage.importing():
-            command = importlib.import_module(f"made.cli.{arguments.command}_command")
+            package = "made.cli.results" if arguments.command in ON_RESULTS else "made.cli"
+            command = importlib.import_module(f"{package}.{arguments.command}_command")
         with plain_file_errors():
             return command.main(arguments)
     except BrokenPipeError:  # a pager was closed

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import binomtest
 
-from made.metrics.intervals import bootstrap_interval
+from made.metrics.statistics.intervals import bootstrap_interval
 
 RESAMPLES = 10_000
 CLASSES = ("both", "template only", "model only", "neither")

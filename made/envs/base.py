@@ -10,7 +10,7 @@ import numpy as np
 
 from made.crystals import Crystal, InvalidStructure, system_name
 from made.envs.episode import Episode
-from made.envs.gain import HullGain
+from made.envs.scoring.gain import HullGain
 from made.envs.state import Query, State
 from made.errors import MadeError, RunStopped, unknown_name
 from made.oracles import Evaluation, Oracle

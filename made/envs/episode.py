@@ -9,11 +9,11 @@ import numpy as np
 
 from made.crystals import Crystal, InvalidStructure, system_name, why_not_solid, with_metadata
 from made.crystals.matching import Matcher, matches
-from made.envs.counter import DiscoveryCounter
 from made.envs.funnel import Funnel
-from made.envs.novelty import PaperNovelty, StrictNovelty
 from made.envs.objectives import Target
 from made.envs.rules import Rules
+from made.envs.scoring.counter import DiscoveryCounter
+from made.envs.scoring.novelty import PaperNovelty, StrictNovelty
 from made.envs.state import Query, State
 from made.errors import describe
 from made.hull import is_stable

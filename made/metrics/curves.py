@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from made.metrics.intervals import bootstrap_interval, expanded_tail
+from made.metrics.statistics.intervals import bootstrap_interval, expanded_tail
 
 PAPER_EF_CAP = 100.0
 ROUNDING = 1e-9  # mean curves are sums of fractions

@@ -9,8 +9,8 @@ from made.crystals import symmetry
 from made.crystals.matching import is_new_framework
 from made.envs import DiscoveryCounter, Query
 from made.known import KnownSet
-from made.metrics import newness
-from made.metrics.diversity import diversity, validity
+from made.metrics.structures import newness
+from made.metrics.structures.diversity import diversity, validity
 from made.models.templates import PrototypeIndex, TemplateIndex
 
 __all__ = ["of_episode"]

@@ -14,11 +14,11 @@ from made.envs import Query
 from made.errors import unknown_name
 from made.llm import FALLBACK_NOTE
 from made.metrics import curves, finds, leaderboard, samples, tracks
-from made.metrics.comparisons import SCALES, paired_comparisons
 from made.metrics.gain import GAIN_RATIOS, GainRatios
-from made.metrics.intervals import MIN_RATIO_SYSTEMS, mean_interval
 from made.metrics.loading import Setup, differing_keys
 from made.metrics.scored import REFERENCE_CURVES, REFERENCE_SCORES, TOLERANCES, ScoredEpisode
+from made.metrics.statistics.comparisons import SCALES, paired_comparisons
+from made.metrics.statistics.intervals import MIN_RATIO_SYSTEMS, mean_interval
 from made.models.templates import TemplateIndex
 from made.oracles import Evaluation, Status
 from made.records import Record

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from made.errors import MadeError, unknown_name
-from made.metrics import bands, curves, samples
-from made.metrics.intervals import MIN_EPISODES, mean_interval
+from made.metrics import curves, samples
+from made.metrics.statistics import bands
+from made.metrics.statistics.intervals import MIN_EPISODES, mean_interval
 from made.metrics.tables import ResultTables
 from made.oracles.properties import with_unit
 

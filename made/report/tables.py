@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from made.metrics.comparisons import SCALES
 from made.metrics.scored import TOLERANCES
+from made.metrics.statistics.comparisons import SCALES
 from made.metrics.tables import AT_TOLERANCES, STATUSES, ResultTables
 from made.oracles.properties import with_unit
 

@@ -13,7 +13,7 @@ from made.envs import DiscoveryCounter, HullGain
 from made.errors import MadeError, describe, unknown_name
 from made.metrics import curves
 from made.metrics.scored import ScoredEpisode
-from made.runner.jobs import Job
+from made.runner.playing.jobs import Job
 
 METHODS = ("on_start", "on_query", "on_episode", "on_end")
 BUILT_IN = {"tensorboard": "made.runner.tensorboard:TensorBoard"}

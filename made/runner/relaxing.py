@@ -6,9 +6,9 @@ from functools import partial
 from made._utils.workers import WorkerPool
 from made.crystals import Crystal
 from made.oracles import Evaluation, Oracle, cache, outages
-from made.runner.jobs import ModelSpecs
 from made.runner.launchers import ray_files
-from made.runner.sent_files import on_this_node
+from made.runner.playing.jobs import ModelSpecs
+from made.runner.playing.sent_files import on_this_node
 
 BATCHES_PER_CHUNK = 8  # a chunk's last batches run part empty, and an interruption loses the whole of it
 MIN_CHUNKS = 8  # so that workers finish together, and progress shows

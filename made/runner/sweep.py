@@ -36,14 +36,14 @@ from made.policies.llm.base import LlmComponent
 from made.policies.training_data import training_record
 from made.runner import headers, known_sets, plan
 from made.runner.callbacks import Callbacks, following
-from made.runner.jobs import Job, ModelSpecs
 from made.runner.launchers.ray_files import RayFiles
 from made.runner.launchers.settings import Launcher, default_workers
 from made.runner.launchers.slurm import play_on_slurm
+from made.runner.playing.jobs import Job, ModelSpecs
+from made.runner.playing.supervisor import Supervisor
 from made.runner.relaxing import relax_all
 from made.runner.resuming import recorded_queries
 from made.runner.settings import Sweep
-from made.runner.supervisor import Supervisor
 
 
 @dataclass(frozen=True)

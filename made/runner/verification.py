@@ -21,7 +21,7 @@ from made.metrics import tracks
 from made.metrics.loading import load_records
 from made.oracles import Evaluation, Oracle, Status
 from made.oracles.potentials.loading import POTENTIAL_KEYS
-from made.runner import extending
+from made.runner.playing import extending
 
 ENERGY_TOLERANCE = 0.001  # eV/atom; processors and engines differ by a hundredth of this
 FORCE_MARGIN = 1.5  # times fmax; the relaxation also counted the stress, in its own cell's terms

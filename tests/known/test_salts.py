@@ -16,8 +16,8 @@ import made
 from made._utils import notice_once
 from made.crystals import Crystal, parse_system, symmetry
 from made.known import embedded, sources
-from made.known.salt_types import SITES, TABLE, salt_types
 from made.known.salts import ANION_CHARGES, salts
+from made.known.salts.salt_types import SITES, TABLE, salt_types
 from made.known.suitability import warn_of_weak_sources
 from made.runner.composing import compose
 from made.runner.sweep import check

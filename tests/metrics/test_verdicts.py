@@ -8,10 +8,11 @@ from scipy import stats
 from simulated_runs import KINDS, SIZES, runs, share_found, share_with_a_verdict
 
 import made
-from made.metrics import bands, curves
-from made.metrics.comparisons import paired_comparisons
-from made.metrics.intervals import MIN_RATIO_SYSTEMS, RESAMPLES, expanded_tail, mean_interval
-from made.metrics.verdicts import compare, holm
+from made.metrics import curves
+from made.metrics.statistics import bands
+from made.metrics.statistics.comparisons import paired_comparisons
+from made.metrics.statistics.intervals import MIN_RATIO_SYSTEMS, RESAMPLES, expanded_tail, mean_interval
+from made.metrics.statistics.verdicts import compare, holm
 from made.report.tables import tables, verdict_text, with_interval
 from made.report.text import summary_text
 

@@ -17,7 +17,7 @@ from selenium.webdriver import ActionChains, Keys
 import made
 from made.crystals.matching import matches
 from made.io.text import crystal_from_text
-from made.metrics import bands
+from made.metrics.statistics import bands
 
 pytestmark = pytest.mark.slow
 

@@ -14,8 +14,9 @@ import made
 from made.cli import main
 from made.crystals.crystal import Crystal
 from made.crystals.matching.frameworks import is_new_framework
-from made.metrics import curves, newness
-from made.metrics.intervals import mean_interval
+from made.metrics import curves
+from made.metrics.statistics.intervals import mean_interval
+from made.metrics.structures import newness
 from made.models.templates.index import PrototypeIndex
 from made.report.tables import ReportTable, as_latex, as_markdown
 

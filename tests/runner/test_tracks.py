@@ -31,7 +31,7 @@ TRACKS = ["frontier-v1", "rediscovery-v1"]
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
     folder = tmp_path_factory.mktemp("track")
-    (folder / "tracks").mkdir()
+    shutil.copytree(ROOT / "configs/tracks/frontier-v1", folder / "tracks/frontier-v1")
     (folder / "tracks/small-v1.yaml").write_text(SMALL)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(catalog._FOLDERS, "track", str(folder / "tracks"))

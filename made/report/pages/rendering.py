@@ -34,7 +34,9 @@ def render(template: str, scripts: Sequence[str] = (), notes: Sequence[str] = ()
         scripts=texts,
         allowed_scripts=" ".join(f"'sha256-{each}'" for each in hashes),
         shared={"latex": LATEX_ESCAPES, "notes": notes, "elements": _ELEMENTS},
-        licence=(ASSETS / "vendor/3Dmol-LICENSE.txt").read_text(encoding="utf-8") if VIEWER[0] in scripts else "",
+        licence=(ASSETS / "scripts/vendor/3Dmol-LICENSE.txt").read_text(encoding="utf-8")
+        if VIEWER[0] in scripts
+        else "",
         glossary=TERMS,
         version=made.__version__,
         **values,
@@ -53,7 +55,7 @@ def geometry(crystal: Crystal) -> dict[str, Any]:
 
 
 def _script(name: str) -> str:
-    path = resources.files("plotly") / "package_data/plotly.min.js" if name == PLOTLY else ASSETS / name
+    path = resources.files("plotly") / "package_data/plotly.min.js" if name == PLOTLY else ASSETS / "scripts" / name
     return path.read_text(encoding="utf-8")
 
 

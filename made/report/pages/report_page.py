@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from made._utils import tracked
-from made.metrics import bands
 from made.metrics.scored import ScoredEpisode
+from made.metrics.statistics import bands
 from made.metrics.tables import ResultTables
 from made.report import figures
 from made.report.pages import answer, charts, episode_view

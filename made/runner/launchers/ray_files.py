@@ -12,8 +12,8 @@ from made.config import catalog
 from made.envs.pools.pool import SHIPPED
 from made.errors import MadeError
 from made.io.reading import files_under
-from made.runner.jobs import ModelSpecs
-from made.runner.sent_files import CLASS_KEYS, COMPONENT_KEYS, SentFile, map_settings
+from made.runner.playing.jobs import ModelSpecs
+from made.runner.playing.sent_files import CLASS_KEYS, COMPONENT_KEYS, SentFile, map_settings
 
 MAX_BYTES = 500 * 2**20  # what Ray takes in one package
 MAX_CODE_FILES = 5000

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from made.errors import RunStopped
-from made.runner.jobs import Job
 from made.runner.launchers.settings import Launcher
-from made.runner.supervisor import Supervisor
+from made.runner.playing.jobs import Job
+from made.runner.playing.supervisor import Supervisor
 
 
 class OutOfTime:

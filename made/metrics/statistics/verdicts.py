@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-from made.metrics.intervals import ALPHA, MeanEstimate
+from made.metrics.statistics.intervals import ALPHA, MeanEstimate
 
 POWER = 0.8
 MSUN_RESOLUTION = 0.02  # one discovery in 50 queries

@@ -9,7 +9,7 @@ from pymatgen.core import Element
 from made.crystals import System
 from made.io import Listing
 from made.known import embedded
-from made.known.salt_types import CATION_SITES, SaltType, salt_types
+from made.known.salts.salt_types import CATION_SITES, SaltType, salt_types
 
 ANION_CHARGES = (
     dict.fromkeys(("H", "F", "Cl", "Br", "I"), -1)

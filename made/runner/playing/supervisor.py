@@ -15,10 +15,10 @@ from made._utils.workers import OverLimit, Retry, Worker, WorkerLost, WorkerPool
 from made.errors import MadeError, RunStopped, describe
 from made.llm import Exchange
 from made.records import candidates, logs
-from made.runner import extending
-from made.runner.episode_runner import play, without_reference
-from made.runner.jobs import Job
-from made.runner.messages import (
+from made.runner.playing import extending
+from made.runner.playing.episode_runner import play, without_reference
+from made.runner.playing.jobs import Job
+from made.runner.playing.messages import (
     BudgetWasNotRead,
     EpisodeMeasured,
     Message,

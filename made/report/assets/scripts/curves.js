@@ -14,7 +14,7 @@ function scoreCurve(curves, score) {
   return curves[score];
 }
 
-// Half a band's width, from each system's values. made/metrics/bands.py is the same in Python.
+// Half a band's width, from each system's values. made/metrics/statistics/bands.py is the same in Python.
 function margin(groups, { least_episodes, factors }) {
   const values = groups.flat(), count = values.length;
   if (count < least_episodes) return null;

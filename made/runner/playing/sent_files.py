@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from made.policies import registry
-from made.runner.jobs import ModelSpecs
+from made.runner.playing.jobs import ModelSpecs
 
 COMPONENT_KEYS = {name for pair in registry.PLURALS.items() for name in pair}
 CLASS_KEYS = {"type", "_target_"}

@@ -24,9 +24,9 @@ from made.oracles import Meter, metered
 from made.policies import Policy
 from made.policies.seeding import seed_globals
 from made.records.candidates import CandidateEncoder
-from made.runner import extending, printing
-from made.runner.jobs import ModelSpecs
-from made.runner.messages import (
+from made.runner.playing import extending, printing
+from made.runner.playing.jobs import ModelSpecs
+from made.runner.playing.messages import (
     BudgetWasNotRead,
     EpisodeMeasured,
     PolicyOutput,
@@ -36,7 +36,7 @@ from made.runner.messages import (
     SpendingRequest,
     StillWorking,
 )
-from made.runner.sent_files import on_this_node
+from made.runner.playing.sent_files import on_this_node
 
 RECORD_STANDS = "The record stands; play goes on."
 

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from made.cli.verify_command import folders_and_options
+from made.cli.results.verify_command import folders_and_options
 from made.report.leaderboard import write_leaderboard
 
 

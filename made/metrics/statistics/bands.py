@@ -5,8 +5,8 @@ import math
 import pandas as pd
 from scipy.special import stdtrit
 
-from made.metrics.intervals import ALPHA, MIN_EPISODES, MeanEstimate
-from made.metrics.verdicts import least_p_value
+from made.metrics.statistics.intervals import ALPHA, MIN_EPISODES, MeanEstimate
+from made.metrics.statistics.verdicts import least_p_value
 
 
 def widths(episodes: pd.DataFrame) -> dict[str, object]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from made.metrics.verdicts import MSUN_RESOLUTION, Comparison, compare
+from made.metrics.statistics.verdicts import MSUN_RESOLUTION, Comparison, compare
 
 # The least difference worth more episodes, and the greatest that there can be.
 SCALES = dict.fromkeys(["msun", "audc", "gap_closed", "gap_area", "recall"], (MSUN_RESOLUTION, 1.0))

@@ -1,0 +1,1 @@
+"""Intervals, verdicts and bands that hold for few episodes."""
