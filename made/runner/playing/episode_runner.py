@@ -214,7 +214,7 @@ def _unrepeated_force_calls(record: records.Record, step: int, repeated: records
 def _location(error: BaseException) -> str:
     """The deepest line of the user's own code, or failing that the deepest line."""
     frames = traceback.extract_tb(error.__traceback__)
-    ours = str(Path(__file__).parents[1])
+    ours = str(Path(__file__).parents[2])
     own = [frame for frame in frames if "site-packages" not in frame.filename and not frame.filename.startswith(ours)]
     frame = (own or frames)[-1]
     return f" ({frame.filename}, line {frame.lineno})"
