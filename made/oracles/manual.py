@@ -11,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 from pydantic import Field
 
-from made._utils import Settings, existing_path, write_files
+from made._utils import Settings, existing_path, warn, write_files
 from made.crystals import Crystal
 from made.crystals.matching import matches
 from made.errors import NO_OUTPUT, MadeError, WaitingForResults
@@ -87,9 +87,9 @@ class ManualOracle(Oracle):
         if refusal.result:  # atoms on top of each other are not worth anyone's computer
             return refusal.result
         try:
-            if not done.exists() and (ready := [each for each in self._finished if _is_same(each.crystal, crystal)]):
-                return self._evaluation(crystal, ready[0])
             if not done.exists() and not (pending / INPUT_FILE).exists():
+                if brought := self._brought(crystal):
+                    return brought
                 self._write_inputs(crystal, pending)
             answer = self._read(crystal, done if done.exists() else pending)
         except MadeError as error:
@@ -97,6 +97,16 @@ class ManualOracle(Oracle):
         if not done.exists():
             pending.rename(done)  # so that a loop over `pending` never runs it again
         return answer
+
+    def _brought(self, crystal: Crystal) -> Evaluation | None:
+        """From the finished calculations, if one ends at this very geometry."""
+        for calculation in self._finished:
+            try:
+                if _is_same(calculation.crystal, crystal):
+                    return self._evaluation(crystal, calculation)
+            except MadeError as error:
+                warn(f"The finished calculation of {crystal.formula} cannot be used, as {error}.")
+        return None
 
     def _write_inputs(self, crystal: Crystal, folder: Path) -> None:
         atoms = crystal.atoms

@@ -33,11 +33,17 @@ WIDTH_INCHES = 5.6
 MAX_SYSTEMS = 60
 
 
+class ShownFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain Figure only once pyplot has been used."""
+        return rendered(self, "png")
+
+
 def figure(results: ResultTables, name: str) -> Figure:
     if name not in FIGURES:
         raise unknown_name("figure", name, FIGURES)
     with rc_context(STYLE):
-        drawing = Figure(figsize=(WIDTH_INCHES, 3.9), dpi=150, layout="constrained")
+        drawing = ShownFigure(figsize=(WIDTH_INCHES, 3.9), dpi=150, layout="constrained")
         if len(results.summary):
             FIGURES[name](results, drawing.add_subplot())
         notes = ["These runs differ in set-up: compare only within one." * (len(results.setups) > 1), results.rescoring]
