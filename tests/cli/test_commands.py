@@ -103,10 +103,11 @@ def test_help_and_list_load_no_model(action, heavy):
 def test_list_gives_everything_a_line(capsys):
     assert main(["list"]) == 0
     entries = [line.split(None, 1) for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
-    files = [name for kind in ("sweep", "task", "oracle", "policy", "launcher") for name in catalog.names(kind)]
+    kinds = ("sweep", "track", "task", "oracle", "policy", "launcher")
+    files = [name for kind in kinds for name in catalog.names(kind)]
     components = [name for kind, names in registry.BUILT_IN.items() if kind != "policy" for name in names]
     assert sorted(name for name, _ in entries) == sorted(
-        [*files, *components, "prototypes", "elements", "mp", "mp-snapshot"]
+        [*files, *components, "prototypes", "salts", "elements", "mp", "mp-snapshot", "frontier-v1"]
     )
 
 

@@ -242,7 +242,7 @@ def test_a_version_1_record_goes_on_as_version_1(tmp_path):
     assert main([*SWEEP, "policies=[./mine.py:Walker]", "out=out"]) == 0
     (path,), whole = records.record_paths(tmp_path / "out"), outcomes("out")
     lines = path.read_text().splitlines(keepends=True)[:4]
-    for now, then in {'"version":2': '"version":1', '"batch":1,"objectives":{},': ""}.items():
+    for now, then in {'"version":3': '"version":1', '"batch":1,"objectives":{},': ""}.items():
         assert now in lines[0]
         lines[0] = lines[0].replace(now, then)
     path.write_text("".join(lines))

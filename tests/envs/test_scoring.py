@@ -103,7 +103,7 @@ def test_each_bad_proposal_costs_its_query_and_leaves_the_episode_sound(protocol
     three = [[0, 0, 0], [2, 2, 0], [0, 2, 2]]
     bad = [
         (None, "invalid", "got NoneType"),
-        ("AlNi", "invalid", "got str"),
+        ("AlNi", "invalid", "it is not CIF, POSCAR, or a formula, space group and sites"),
         (Molecule(["Al", "Ni"], three[:2]), "invalid", "got Molecule"),
         ({"species": [1]}, "invalid", "not a member of action_space"),
         ({"species": [9], "fractions": [[0] * 3], "lattice": [0.5] * 6}, "invalid", "species must be"),

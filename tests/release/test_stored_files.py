@@ -16,8 +16,8 @@ RUN = ["run", "sweep.yaml", "pool=small.pool"]
 
 
 def outcomes(folder):
-    """That release did not count force calls."""
-    return helpers.outcomes(folder).drop(columns="surrogate_force_calls")
+    """That release neither counted force calls nor kept the surrogate's estimate."""
+    return helpers.outcomes(folder).drop(columns=["surrogate_force_calls", "estimated_formation_energy"])
 
 
 @pytest.fixture(autouse=True)

@@ -200,7 +200,7 @@ def test_two_runs_cannot_share_a_folder(undisturbed, capsys):
 
 def test_a_record_holds_what_is_needed_to_trust_it(undisturbed):
     path = records.record_path(undisturbed, "template-surrogate", "Al-Ni", 1)
-    header, known, first, second, *_ = map(json.loads, path.read_text().splitlines())
+    header, known, first, second, third, *_ = map(json.loads, path.read_text().splitlines())
     assert (header["format"], header["version"], header["provenance"]["config"]["budget"]) == ("made-episode", 3, 4)
     assert header["settings"]["oracle"]["weights_sha256"].startswith("7052cb42")
     assert header["settings"]["policy"]["selector"]["oracle"]["model"] == "sevennet-0"
@@ -213,8 +213,10 @@ def test_a_record_holds_what_is_needed_to_trust_it(undisturbed):
         > 0
     )
     kept = 2 * first["cost"]["notes"]["candidates"] - sum(first["cost"]["notes"].values())
-    assert first["cost"]["surrogate_calls"] == len({json.dumps(entry["crystal"]) for entry in known["entries"]}) + kept
-    assert second["cost"]["surrogate_calls"] == 1
+    # On a budget, the last of the pool wait for the second query. Each result is then evaluated once.
+    ranked = first["cost"]["surrogate_calls"] + second["cost"]["surrogate_calls"] - 1
+    assert ranked == len({json.dumps(entry["crystal"]) for entry in known["entries"]}) + kept
+    assert third["cost"]["surrogate_calls"] == 1
 
 
 def test_every_built_in_component_runs_in_a_real_sweep(tmp_path):
