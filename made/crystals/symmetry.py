@@ -55,14 +55,20 @@ def operations(crystal: Crystal, symprec: float, mirrors: bool) -> tuple[np.ndar
     return crystal.cell.T @ rotations @ np.linalg.inv(crystal.cell.T), np.array(images)
 
 
+def fractional_operations(crystal: Crystal, symprec: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """The rotations and the translations, in the crystal's own axes."""
+    found = _ask(spglib.get_symmetry, crystal, symprec)
+    return (found["rotations"], found["translations"]) if found else None
+
+
 def primitive(crystal: Crystal) -> Crystal:
     found = _ask(spglib.find_primitive, crystal)
     return Crystal(found[2], found[0], found[1]) if found else crystal
 
 
-def symmetrised(crystal: Crystal, conventional: bool = False) -> Crystal:
-    """The standard primitive or conventional cell, with the symmetry that holds within SYMPREC made exact."""
-    found = _ask(functools.partial(spglib.standardize_cell, to_primitive=not conventional), crystal)
+def symmetrised(crystal: Crystal, conventional: bool = False, symprec: float = SYMPREC) -> Crystal:
+    """The standard primitive or conventional cell, with the symmetry that holds within `symprec` made exact."""
+    found = _ask(functools.partial(spglib.standardize_cell, to_primitive=not conventional), crystal, symprec)
     return Crystal(found[2], found[0], found[1]) if found else crystal
 
 

@@ -3,15 +3,17 @@
 import hashlib
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from ase.data import atomic_numbers
 
 from made._utils import existing_path
 from made._utils.downloads import Download
 from made.config.catalog import without_split
-from made.crystals import Crystal
+from made.crystals import Crystal, System
 from made.errors import MadeError
 from made.io.library import Library, Listing, open_library
 from made.io.reading import SPLIT_NAMES
@@ -40,6 +42,14 @@ class Dataset:
     def shares_formula_with(self, other: "Dataset") -> np.ndarray:
         """Which structures are a polymorph, in any cell size, of a formula that `other` has."""
         return np.isin(_as_keys(reduced(self.counts)), _as_keys(reduced(other.counts)))
+
+    def without_compounds_of(self, systems: Iterable[System]) -> "Dataset":
+        """Less the structures of two or more elements that all belong to one of these systems."""
+        is_kept = np.ones(len(self), bool)
+        for system in systems:
+            own = self.counts[:, [atomic_numbers[symbol] for symbol in system]]
+            is_kept &= (own.sum(axis=1) < self.counts.sum(axis=1)) | ((own > 0).sum(axis=1) < 2)
+        return self.where(is_kept)
 
     def in_family(self, family: tuple[int, ...]) -> np.ndarray:
         """Which structures have this reduced ratio of atoms, given in rising order."""

@@ -101,7 +101,7 @@ class Oracle(SharedByCopies):
         relaxation = Relaxation(crystal, self.settings)
         with (
             meter.unmetered(),
-            _one_blas_thread(),
+            one_blas_thread(),
             relaxation.catching_failures(),
             deadline(self.settings.timeout_seconds) as check_time,
         ):
@@ -160,7 +160,7 @@ def as_completed(oracle: Oracle, crystals: Iterable[Crystal]) -> Iterator[tuple[
             else:
                 yield crystal
 
-    for crystal, answer in batches.relax_together(covered(), batch, oracle.settings, _one_blas_thread):
+    for crystal, answer in batches.relax_together(covered(), batch, oracle.settings, one_blas_thread):
         yield crystal, meter.charge(answer)
     yield from refused
 
@@ -244,7 +244,7 @@ def _loaded(name: str, settings_json: str) -> Oracle:
     return Oracle(name, settings, load_potential(settings))
 
 
-def _one_blas_thread() -> Any:
+def one_blas_thread() -> Any:
     """The matrices are small, and sums must not depend on how many cores there are."""
     return _thread_pools().limit(limits=1, user_api="blas")
 

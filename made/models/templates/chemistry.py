@@ -53,7 +53,7 @@ def substitution_costs() -> np.ndarray:
 @functools.lru_cache(maxsize=200_000)
 def oxidation_states(numbers: tuple[int, ...], counts: tuple[int, ...]) -> tuple[int, ...]:
     """The likeliest neutral choice of one state for each element; zeros for alloys, and where there is none."""
-    choices = [_state_frequencies().get(chemical_symbols[number], {}) for number in numbers]
+    choices = [state_frequencies().get(chemical_symbols[number], {}) for number in numbers]
     best = (0,) * len(numbers)
     best_odds = 0.0
     if elements.column("is_metal")[list(numbers)].all() or math.prod(map(len, choices)) > MAX_STATE_COMBINATIONS:
@@ -69,7 +69,7 @@ def oxidation_states(numbers: tuple[int, ...], counts: tuple[int, ...]) -> tuple
 
 
 @functools.cache
-def _state_frequencies() -> dict[str, dict[int, int]]:
+def state_frequencies() -> dict[str, dict[int, int]]:
     """How often each element has each state in the ICSD, from pymatgen's table."""
     frequencies: dict[str, dict[int, int]] = {}
     for symbol, state, count in derived("oxidation-states", _read_states):

@@ -1,5 +1,6 @@
 """Force calls on one cell or several. No sum runs over two cells, so none changes the answer of another."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,7 +22,13 @@ def for_atoms(network: Network, numbers: np.ndarray) -> Compute:
 
 def for_relaxing(network: Network, crystal: Crystal) -> Compute:
     """For geometries that keep this crystal's symmetry."""
-    return _alone(network, Orbits.of(crystal, network.basis, network.has_parity))
+    return _alone(network, _orbits(network, crystal))
+
+
+@functools.lru_cache(maxsize=256)
+def _orbits(network: Network, crystal: Crystal) -> Orbits:
+    """Kept, as finding them costs about a force call, and a paused relaxation asks again."""
+    return Orbits.of(crystal, network.basis, network.has_parity)
 
 
 def _alone(network: Network, orbits: Orbits) -> Compute:
@@ -44,7 +51,7 @@ class BatchCall:
         starts = [each.start for each in geometries]
         if starts != self._starts:
             self._starts = []  # in case this is interrupted
-            self._orbits = {c: self._orbits.get(c) or Orbits.of(c, network.basis, network.has_parity) for c in starts}
+            self._orbits = {c: self._orbits.get(c) or _orbits(network, c) for c in starts}
             self._evaluator.prepare([self._orbits[crystal] for crystal in starts])
             self._starts = starts
         return self._evaluator([(each.cell, each.positions) for each in geometries])

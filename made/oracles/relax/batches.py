@@ -42,13 +42,13 @@ def relax_together(
                 with each.catching_failures():
                     each.begin()
             while not any(each.result for each in running):
-                _step(list(running), compute, seconds, settings.timeout_seconds)
+                step_together(list(running), compute, seconds, settings.timeout_seconds)
         for each in list(running):
             if each.result:
                 yield running.pop(each), dataclasses.replace(each.result, seconds=seconds.pop(each, 0.0))
 
 
-def _step(
+def step_together(
     batch: list[Relaxation], compute: ComputeBatch, seconds: dict[Relaxation, float], limit: float | None
 ) -> None:
     """Each pays its atoms' share of a call that works, and nothing for one that another structure spoils."""
@@ -63,8 +63,8 @@ def _step(
             return
         answers = None
     if answers is None:  # out here, the failed call's memory is free. Halving finds the culprit, or a size that fits
-        _step(batch[::2], compute, seconds, limit)
-        _step(batch[1::2], compute, seconds, limit)
+        step_together(batch[::2], compute, seconds, limit)
+        step_together(batch[1::2], compute, seconds, limit)
         return
     for_an_atom = (time.perf_counter() - started) / sum(len(each.start) for each in batch)
     for each, answer in zip(batch, answers, strict=True):

@@ -55,6 +55,7 @@ class Bfgs:
         self._compliance = np.diag(np.repeat([1 / ATOM_STIFFNESS, atoms / CELL_STIFFNESS], [3 * atoms, 9]))
         self._base: tuple[float, np.ndarray] | None = None  # the energy and force before the present step
         self._step = np.zeros((atoms + 3, 3))
+        self.expected_fall = 0.0  # eV, to the minimum of the surface that it has learned so far
 
     def step(self, energy: float, force: np.ndarray) -> np.ndarray:
         if self._base and energy > self._base[0] + UPHILL * self._atoms:
@@ -64,6 +65,7 @@ class Bfgs:
             self._learn(self._step.ravel(), (self._base[1] - force).ravel())
         step = (self._compliance @ force.ravel()).reshape(force.shape)
         self._base = energy, force.copy()
+        self.expected_fall = float(np.vdot(step, force)) / 2
         self._step = step / max(1, (np.sqrt((step * step).sum(axis=1)) / self._limits).max())
         return self._step
 

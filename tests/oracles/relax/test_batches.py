@@ -90,8 +90,8 @@ def test_the_cache_keeps_a_batchs_answers_apart_from_single_ones():
 
 
 def test_a_sweep_relaxes_its_known_set_in_batches(tmp_path, empty_cache, monkeypatch):
-    real, sizes = batches._step, []
-    monkeypatch.setattr(batches, "_step", lambda batch, *rest: sizes.append(len(batch)) or real(batch, *rest))
+    real, sizes = batches.step_together, []
+    monkeypatch.setattr(batches, "step_together", lambda batch, *rest: sizes.append(len(batch)) or real(batch, *rest))
     keys = "oracle=sevennet-0", "oracle.engine=stock", "oracle.batch_size=4", "oracle.fmax=0.5", "policies=[random]"
     assert main(["run", *QUICK, *keys, "budget=1", "max_atoms=2", "launcher=debug", f"out={tmp_path}/out"]) == 0
     assert len(made.load_results(tmp_path / "out").queries) == 1 and max(sizes) == 4

@@ -1,0 +1,1 @@
+"""Which formulas form compounds: a small network, learned from other systems."""
