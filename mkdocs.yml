@@ -36,7 +36,7 @@ nav:
   - MADE: index.md
   - Start: [run-a-sweep.md, plug-in-a-policy.md, python.md, agents.md, tracks.md, find-a-crystal.md, train-an-agent.md, compare-curves.md]
   - Rules: [scoring.md, constraints.md, config.md, records.md, limits.md, upgrading.md, glossary.md]
-  - Parts: [policies.md, oracles.md, known-materials.md, environment.md, reports.md, samples.md, shortlist.md]
+  - Parts: [policies.md, hull-search.md, oracles.md, known-materials.md, environment.md, reports.md, samples.md, shortlist.md]
   - Going further:
       [clusters.md, watching.md, manual-oracle.md, language-models.md, reinforcement-learning.md, maskgxt.md, structure-prediction.md, paper.md]
   - Measurements: [leaderboard.md, benchmarks/results.md, speed.md, benchmarks/README.md]

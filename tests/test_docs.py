@@ -128,7 +128,7 @@ def test_every_setting_is_documented():
     for pages, models in {
         "config": [Sweep],
         "oracles": [OracleSettings, EspressoSettings],
-        "policies language-models scoring agents": components,
+        "policies language-models scoring agents hull-search": components,
         "language-models": [LlmSettings],
         "maskgxt": [maskgxt.MaskGxtTraining],
         "structure-prediction": [csp.PredictionSettings, csp.EvaluationSettings],

@@ -3,65 +3,13 @@
 import functools
 
 import numpy as np
-import spglib
 from ase.data import atomic_numbers
 
 from made.crystals import Crystal, dense_volume, symmetry
 from made.policies.adaptive import mutations
+from made.policies.hull_search.symmetric import SITE_TRIES, random_sites
 
 MAX_ATOMS = 20
-SPACE_GROUPS = (
-    11,
-    12,
-    14,
-    15,
-    36,
-    38,
-    55,
-    58,
-    59,
-    62,
-    63,
-    64,
-    65,
-    71,
-    72,
-    74,
-    82,
-    87,
-    88,
-    107,
-    113,
-    119,
-    121,
-    122,
-    123,
-)
-SPACE_GROUPS += (
-    127,
-    129,
-    136,
-    139,
-    140,
-    141,
-    146,
-    148,
-    156,
-    160,
-    162,
-    164,
-    166,
-    167,
-    176,
-    186,
-    187,
-    189,
-    191,
-    193,
-    194,
-)
-SPACE_GROUPS += (198, 215, 216, 217, 221, 225, 227)  # common among inorganic crystals
-SITE_TRIES = 24
 FILLINGS = 3  # of one set of sites
 
 
@@ -71,44 +19,9 @@ def compacted(crystal):
     return Crystal(crystal.numbers, crystal.cell * scale, crystal.fractions)
 
 
-@functools.cache
-def space_group_operations(number):
-    """Rotations, translations, and how many primitive cells the conventional one holds."""
-    hall = next(hall for hall in range(1, 531) if spglib.get_spacegroup_type(hall).number == number)
-    operations = spglib.get_symmetry_from_database(hall)
-    rotations = operations["rotations"]
-    return rotations, operations["translations"], int((rotations == np.eye(3)).all(axis=(1, 2)).sum())
-
-
-def random_sites(rng):
-    """A cell with 1 Å³ for each atom, and the orbits of a random space group that fill it. None if they clash."""
-    rotations, translations, centring = space_group_operations(int(rng.choice(SPACE_GROUPS)))
-    atoms = rng.integers(6, MAX_ATOMS + 1) * centring
-    basis = np.diag(np.exp(rng.normal(0, 0.4, 3))) + rng.normal(0, 0.15, (3, 3))
-    cell = np.linalg.cholesky((rotations.transpose(0, 2, 1) @ (basis @ basis.T) @ rotations).mean(axis=0))
-    cell *= (atoms / np.linalg.det(cell)) ** (1 / 3)
-    # Images that nearly coincide are merged, which puts a point on a special position.
-    points = rng.random((SITE_TRIES, 3))
-    for reach in (0.75, 0.75, 0.75):
-        gaps = (np.einsum("oij,pj->poi", rotations, points) + translations - points[:, None] + 0.5) % 1 - 0.5
-        is_near = np.linalg.norm(gaps @ cell, axis=2) < reach
-        points += (gaps * is_near[..., None]).sum(axis=1) / is_near.sum(axis=1, keepdims=True)
-    orbits = []
-    taken = np.empty((0, 3))
-    for point in points:
-        images = (rotations @ point + translations) % 1
-        orbit = images[np.unique((images.round(5) % 1) @ [1, np.pi, np.e**3], return_index=True)[1]]
-        if len(taken) + len(orbit) <= atoms:
-            gaps = (np.vstack([taken, orbit]) - point + 0.5) % 1 - 0.5
-            if (np.linalg.norm(gaps @ cell, axis=1) < 0.7).sum() == 1:
-                orbits.append(orbit)
-                taken = np.vstack([taken, orbit])
-    return (cell, orbits, centring) if len(orbits) > 1 and len(taken) >= 0.7 * atoms else None
-
-
 def random_symmetric(space, rng):
     """A few fillings of one set of sites. It is many times quicker than PyXtal, as the formula follows from them."""
-    if not (sites := random_sites(rng)):
+    if not (sites := random_sites(MAX_ATOMS, rng)):
         return
     cell, orbits, centring = sites
     sizes = np.array([len(orbit) for orbit in orbits])

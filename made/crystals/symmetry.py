@@ -61,6 +61,19 @@ def fractional_operations(crystal: Crystal, symprec: float) -> tuple[np.ndarray,
     return (found["rotations"], found["translations"]) if found else None
 
 
+@functools.cache
+def group_operations(space_group: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """The rotations and translations of its first setting, and how many primitive cells that one holds."""
+    hall = next(hall for hall in range(1, 531) if _group_of_setting(hall) == space_group)
+    found = _quietly(spglib.get_symmetry_from_database, hall)
+    return found["rotations"], found["translations"], int((found["rotations"] == np.eye(3)).all(axis=(1, 2)).sum())
+
+
+@functools.cache
+def _group_of_setting(hall_number: int) -> int:
+    return _quietly(spglib.get_spacegroup_type, hall_number).number
+
+
 def primitive(crystal: Crystal) -> Crystal:
     found = _ask(spglib.find_primitive, crystal)
     return Crystal(found[2], found[0], found[1]) if found else crystal

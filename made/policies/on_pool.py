@@ -20,7 +20,7 @@ def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:
     if spec["type"] in ("react", "outside"):
         selectors = selector_on_pool(spec.get("selectors", ["surrogate", "diversity", "random"]), pool)
         return spec | {"generators": [replay], "selectors": selectors}
-    if spec["type"] == "active-search":
+    if spec["type"] in ("active-search", "expected-gain"):
         raise MadeError("It makes structures of its own, for which a pool has no answers. Run it without `pool`.")
     return spec
 
@@ -31,7 +31,7 @@ def selector_on_pool(spec: Any, pool: ReplayPool) -> Any:
     settings = {"type": spec} if isinstance(spec, str) else spec
     if not isinstance(settings, dict):
         return spec
-    if settings.get("type") in ("surrogate", "agent"):
+    if settings.get("type") in ("surrogate", "hull-gain", "agent"):
         return settings | {"oracle": pool.surrogate}
     if "selectors" in settings:
         return settings | {"selectors": selector_on_pool(settings["selectors"], pool)}

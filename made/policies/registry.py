@@ -17,6 +17,7 @@ BUILT_IN = {
     "policy": {
         "pipeline": "pipeline:Pipeline",
         "active-search": "adaptive.policy:ActiveSearch",
+        "expected-gain": "hull_search.policy:HullSearch",
         "react": "llm.orchestrator:Orchestrator",
         "callable": "outside:CallablePolicy",
         "outside": "outside:OutsideAgent",
@@ -29,6 +30,7 @@ BUILT_IN = {
         "iterative": "planners.simple:IterativePlanner",
         "unexplored": "planners.simple:UnexploredPlanner",
         "ucb": "planners.simple:UcbPlanner",
+        "likely": "planners.likely:LikelyPlanner",
         "diversity": "planners.diversity:DiversityPlanner",
         "llm": "llm.stages:LlmPlanner",
         "agent": "agents:AgentPlanner",
@@ -54,6 +56,7 @@ BUILT_IN = {
         "random": "selectors.simple:RandomSelector",
         "diversity": "selectors.simple:DiversitySelector",
         "surrogate": "selectors.surrogate:SurrogateSelector",
+        "hull-gain": "hull_search.selector:HullGainSelector",
         "weighted": "selectors.simple:WeightedSelector",
         "pareto": "selectors.simple:ParetoSelector",
         "llm": "llm.stages:LlmSelector",

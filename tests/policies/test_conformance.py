@@ -17,6 +17,8 @@ NEED_EXTRAS = {"symmetric", "chemeleon", "llm", "react", "agent", "replay"}  # c
 NEED_EXTRAS |= {"callable", "outside"}  # and in tests/serve
 ARGUMENTS = {
     "active-search": {"relaxations": 4, "first_searches": 1},
+    "expected-gain": {"force_calls": 60},
+    "hull-gain": {"force_calls": 60},
     "pool": {"scope": "formula"},
     "weighted": {"selectors": ["surrogate", "diversity"]},
     "pareto": {"selectors": ["surrogate", "random"]},
@@ -34,7 +36,8 @@ def test_built_in_components(kind, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in catalog.names("policy") if not re.search("adaptive|chemeleon|llm|orch|probe", name)]
+    "name",
+    [name for name in catalog.names("policy") if not re.search("adaptive|hull-search|chemeleon|llm|orch|probe", name)],
 )
 def test_named_policies(name):
     policies.check_policy({"type": name, "generator": {"size": 12}})

@@ -22,6 +22,7 @@ CHLORIDES = {"require": ["Li", "In", "Cl"], "oxidation_states": {"Li": 1, "In": 
 RICH_IN_Y = {"require": ["Sm"], "fractions": {"Y": {"min": 0.4}}}
 SMALL = {
     "adaptive": {"relaxations": 4, "first_searches": 2},
+    "hull-search": {"force_calls": 100},
     "template-surrogate": {"generator": {"size": 6}},
     "maskgxt-surrogate": {"generator": {"size": 6}},
     "maskgxt": {"generator": {"size": 4}},
@@ -57,7 +58,7 @@ def test_a_shipped_policy_keeps_to_them(name):
     assert all(map(is_chloride, play(policies.load(name, **SMALL.get(name, {})), env, 3)))
 
 
-@pytest.mark.parametrize("name", ["template", "adaptive", "probe-doping"])
+@pytest.mark.parametrize("name", ["template", "adaptive", "hull-search", "probe-doping"])
 def test_a_policy_says_so_when_smact_leaves_no_formula(name):
     state = started("Li-In-Cl", Stub(), constraints={"require": ["Cl"], "fractions": {"Li": {"min": 0.9}}}).state
     with pytest.raises(made.MadeError, match=r"passes SMACT.*take its place"):

@@ -61,12 +61,16 @@ class SurrogateErrorModel:
                 origin, unit, model = self._properties.setdefault(name, (value, abs(value) or 1.0, Regression(0.1)))
                 model.add(_property_features(candidate), (value - origin) / unit)
 
+    def energies(self, candidates: list[Candidate]) -> Normal:
+        """On the oracle's scale, in eV/atom."""
+        correction = self._correction.predict(list(map(_energy_features, candidates)))
+        return Normal(np.array([candidate.energy for candidate in candidates]) + correction.mean, correction.deviation)
+
     def distances(self, candidates: list[Candidate], state: State) -> Normal:
         """Above the oracle's hull, in eV/atom."""
-        correction = self._correction.predict(list(map(_energy_features, candidates)))
-        energies = np.array([candidate.energy for candidate in candidates]) + correction.mean
+        energies, deviations = self.energies(candidates)
         fractions = np.array([candidate.fractions for candidate in candidates])
-        return Normal(state.hull.e_above_hull(fractions, energies), correction.deviation)
+        return Normal(state.hull.e_above_hull(fractions, energies), deviations)
 
     def chances_on_target(self, candidates: list[Candidate]) -> np.ndarray:
         chances = np.ones(len(candidates))

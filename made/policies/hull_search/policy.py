@@ -1,0 +1,103 @@
+"""The policy's settings, and what it does at each step."""
+
+import numpy as np
+from pymatgen.core import Structure
+
+from made.crystals import Crystal, System, check_formula_count
+from made.errors import MadeError
+from made.policies import State
+from made.policies.component import APlanner, Filters, Generators
+from made.policies.hull_search.screening import RATTLED, Screening
+from made.policies.hull_search.selector import ScreensCandidates
+from made.policies.hull_search.sources import Sources
+from made.policies.pipeline import first_rejections, no_allowed_formula
+
+FIRST_LOOK_SHARE = 0.22  # of the force calls go to new candidates
+CALLS_IN_A_SEARCH = 400
+MIN_PARENT_CALLS = 5
+ON_HULL = 0.005  # eV/atom
+SPARE_DRAWS = 50  # for when no candidate passes the filters
+
+
+class HullSearch(ScreensCandidates):
+    """Screens thousands of candidates with a few force calls each, and submits the highest expected hull gain."""
+
+    planner: APlanner = "likely"
+    generators: Generators = ("template",)
+    filters: Filters = ("unique",)
+
+    def require_size(self, system: System, max_atoms: int) -> None:
+        check_formula_count(system, max_atoms)
+
+    def propose(self, state: State) -> Structure:
+        if state.constraints and not state.formulas:
+            raise no_allowed_formula(state)
+        sources = self.remembered(state, lambda: Sources(state, self.planner, self.generators))
+        if screening := self.screening(state):
+            screening.catch_up(state)
+            self._explore(sources, screening, state)
+            if best := self._take_best(screening, state):
+                return best.structure
+        return self._guess(sources, screening, state).structure
+
+    def _explore(self, sources: Sources, screening: Screening, state: State) -> None:
+        """Until this step's force calls are made, or there is nothing left to try."""
+        due = self.calls_due(screening, state)
+        while (left := due - screening.force_calls) > 0:
+            before = screening.force_calls
+            calls = left if left < 1.5 * CALLS_IN_A_SEARCH else CALLS_IN_A_SEARCH
+            count = int(np.ceil(FIRST_LOOK_SHARE * calls))
+            drawn = sources.draw(count, before / screening.budget, _parents(screening, state), state)
+            drawn[RATTLED] = sources.rattled(_finds_on_hull(screening), state)
+            for source, crystals in drawn.items():
+                state.notes["candidates"] += len(crystals)
+                screening.begin(crystals, source, state)
+            screening.go_on(before + calls - screening.force_calls, state)
+            if screening.force_calls == before:
+                break
+
+    def _take_best(self, screening: Screening, state: State) -> Crystal | None:
+        """Matching is slow, so only a candidate that is about to win is put to the filters."""
+        gains = screening.query_gains(state)
+        for trial in sorted(gains, key=lambda trial: -gains[trial]):
+            crystal = trial.candidate.crystal
+            if reason := first_rejections(self.filters, state, [crystal])[0]:
+                state.notes[f"rejected: {reason}"] += 1
+                screening.remove(trial)
+                continue
+            screening.remove(trial, sent_as=crystal)
+            state.notes[f"source: {trial.source}"] += 1
+            state.funnel.add_estimates([crystal], [state.hull.formation_energy(crystal, trial.energy)])
+            return crystal
+        return None
+
+    def _guess(self, sources: Sources, screening: Screening | None, state: State) -> Crystal:
+        """With no force call to spend, the next candidate as it is."""
+        parents = _parents(screening, state)
+        share_done = (state.step - 1) / (state.step - 1 + state.budget_left)
+        for _ in range(SPARE_DRAWS):
+            for source, crystals in sources.draw(1, share_done, parents, state).items():
+                for crystal in crystals:
+                    if not first_rejections(self.filters, state, [crystal])[0]:
+                        state.notes[f"source: {source}, unrelaxed"] += 1
+                        return crystal
+        raise MadeError("The search finds nothing new to submit. Raise max_atoms, or lower the budget.")
+
+
+def _parents(screening: Screening | None, state: State) -> dict[Crystal, float]:
+    """Every crystal whose energy is roughly known, with its energy above the hull in eV/atom."""
+    entries = [(entry.crystal, entry.energy_per_atom) for entry in state.known]
+    entries += [(q.relaxed, q.energy_per_atom) for q in state.queries if q.relaxed and q.energy_per_atom is not None]
+    if screening:
+        begun = (trial for trial in screening.paused if len(trial.relaxation.energies) >= MIN_PARENT_CALLS)
+        entries += [(trial.candidate.crystal, trial.energy) for trial in (*screening.relaxed, *begun)]
+    crystals, energies = zip(*entries, strict=True)
+    counts = np.array([crystal.counts(state.elements) for crystal in crystals])
+    distances = (screening.hull if screening else state.hull).e_above_hull(counts, np.array(energies))
+    return dict(zip(crystals, distances, strict=True))
+
+
+def _finds_on_hull(screening: Screening) -> list[Crystal]:
+    """One that was itself rattled has no symmetry left to lose."""
+    pairs = zip(screening.relaxed, screening.distances(screening.relaxed), strict=True)
+    return [trial.candidate.crystal for trial, distance in pairs if distance < ON_HULL and trial.source != RATTLED]

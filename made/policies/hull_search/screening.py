@@ -1,0 +1,224 @@
+"""Candidates on their way down: each gets one force call, and further ones only while it may yet lower the hull."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from made import oracles
+from made.crystals import Crystal, why_not_solid
+from made.hull import Hull
+from made.known import implausibility
+from made.oracles.stepwise import StepwiseRelaxation, advance_all
+from made.policies import State
+from made.policies.adaptive.error_model import Candidate, SurrogateErrorModel
+from made.policies.hull_search import forecast
+from made.policies.hull_search.gain import expected_gains
+from made.policies.hull_search.substitutions import COST_KEY
+
+RATTLED = "rattled"  # the source of a find that is shaken off a saddle point
+MAX_KNOWN_EVALUATED = 80
+MAX_KNOWN_ATOMS = 60
+MAX_PAUSED = 300
+MAX_RELAXED = 400
+ADVANCED_AT_ONCE = 6  # between two rankings
+SEARCH_DEVIATION = 0.025  # eV/atom at least: a near miss is worth finishing, as a parent of better crystals
+RELATIVE_WORTH = 5e-4  # eV/atom of hull gain, for one whose substitution costs nothing
+RELATIVE_COST = 2.5
+NEAR_HULL = 0.035  # eV/atom
+SAME_SURROUNDINGS = 0.02  # as a share of the neighbour counts
+SAME_ENERGY = 0.003  # eV/atom
+
+
+@dataclass(eq=False)
+class Trial:
+    given: Crystal
+    source: str
+    relaxation: StepwiseRelaxation
+    candidate: Candidate  # its latest geometry and energy
+    energy: float = 0.0  # on the oracle's scale, eV/atom
+    deviation: float = 0.0
+    fall: tuple[float, float] = (0.0, 1.0)  # as `forecast.fall_ahead` gives it
+
+
+class Screening:
+    def __init__(self, state: State, surrogate: oracles.Oracle, budget: int, known_entries: int) -> None:
+        self.budget = budget  # force calls
+        self.force_calls = 0  # made so far
+        self.paused: list[Trial] = []
+        self.relaxed: list[Trial] = []
+        self.hull = state.hull  # the oracle's, lowered by what it is expected to say of the relaxed and the pending
+        self._surrogate = surrogate
+        self._error_model = SurrogateErrorModel(state)
+        self._sent: dict[Crystal, Trial] = {}
+        self._answers_seen = 0
+        self._seen: defaultdict[str, list[Candidate]] = defaultdict(list)  # relaxed, by reduced formula
+        self._learn_known(state, known_entries)
+
+    def catch_up(self, state: State) -> None:
+        """Learn from the oracle's new answers, and correct every estimate."""
+        for query in state.queries[self._answers_seen :]:
+            if query.submitted and (trial := self._sent.pop(query.submitted, None)) and trial.relaxation.result:
+                self._error_model.learn(trial.candidate, query)
+        self._answers_seen = len(state.queries)
+        self._estimate([*self.paused, *self.relaxed, *self._sent.values()])
+        self.hull = _lowered(self.hull_with_pending(state), self.relaxed)
+        self.relaxed = [self.relaxed[i] for i in np.argsort(self.distances(self.relaxed), kind="stable")[:MAX_RELAXED]]
+
+    def hull_with_pending(self, state: State) -> Hull:
+        return _lowered(state.hull, [trial for crystal, trial in self._sent.items() if crystal in state.pending])
+
+    def begin(self, crystals: Iterable[Crystal], source: str, state: State) -> None:
+        """One force call for each."""
+        trials = []
+        for crystal in crystals:
+            relaxation = StepwiseRelaxation(self._surrogate, crystal)
+            trials.append(Trial(crystal, source, relaxation, Candidate(crystal, 0, np.empty(0), np.empty(0))))
+        self._advance(trials, state)
+
+    def go_on(self, force_calls: int, state: State) -> None:
+        """Spend about this many on the paused relaxations with the highest expected gain, ranking them again often."""
+        stop_at = self.force_calls + force_calls
+        while self.paused:
+            order = np.argsort(-self._paused_gains(self.paused, self.hull), kind="stable")[:MAX_PAUSED]
+            self.paused = [self.paused[index] for index in order]
+            if self.force_calls >= stop_at or state.surrogate_budget_left == 0:
+                break
+            chosen = self.paused[:ADVANCED_AT_ONCE]
+            del self.paused[:ADVANCED_AT_ONCE]
+            self._advance(chosen, state)
+
+    def query_gains(self, state: State) -> dict[Trial, float]:
+        """What submitting each is expected to add to the hull gain, in eV/atom."""
+        hull = self.hull_with_pending(state)
+        gains = dict(zip(self.paused, self._paused_gains(self.paused, hull, 0.0), strict=True))
+        if relaxed := self.relaxed:
+            fractions, energies, deviations = _columns(relaxed)
+            distances = hull.e_above_hull(fractions, energies)
+            values = expected_gains(hull, fractions, distances, deviations)
+            values += _worth_if_near(relaxed) * _nearness(distances)
+            values *= self._error_model.chances_on_target([trial.candidate for trial in relaxed])
+            gains |= zip(relaxed, values, strict=True)
+        return gains
+
+    def distances(self, trials: Sequence[Trial]) -> np.ndarray:
+        """Above the expected hull, as they are now."""
+        return self.hull.e_above_hull(*_columns(trials)[:2]) if trials else np.empty(0)
+
+    def remove(self, trial: Trial, sent_as: Crystal | None = None) -> None:
+        (self.relaxed if trial.relaxation.result else self.paused).remove(trial)
+        if sent_as:
+            self._sent[sent_as] = trial
+
+    def keep_only(self, crystals: set[Crystal]) -> None:
+        """Forget the trials that began as any other crystal."""
+        self.paused = [trial for trial in self.paused if trial.given in crystals]
+        self.relaxed = [trial for trial in self.relaxed if trial.given in crystals]
+
+    def _advance(self, trials: list[Trial], state: State) -> None:
+        """Each pause comes half as many calls again after the start, so few calls go to one that turns out high."""
+        wanted = {
+            each.relaxation: max(2, len(each.relaxation.energies) // 2) if each.relaxation.energies else 1
+            for each in trials
+        }
+        self.force_calls += advance_all(self._surrogate, wanted)
+        sound = []
+        for trial in trials:
+            relaxation = trial.relaxation
+            if relaxation.result and relaxation.result.energy_per_atom is None:
+                state.notes["rejected: does not relax"] += 1
+            elif relaxation.energies:
+                crystal = dataclasses.replace(relaxation.crystal, info=trial.given.info)
+                trial.candidate = Candidate.of(crystal, relaxation.energies[-1], state.elements)
+                trial.candidate.source = trial.source
+                trial.fall = forecast.fall_ahead(relaxation)
+                sound.append(trial)
+        self._estimate(sound)
+        for trial in sound:
+            if self._is_repeat(trial):
+                state.notes["rejected: relaxes to something seen"] += 1
+            elif not trial.relaxation.result:
+                self.paused.append(trial)
+            elif _is_plausible(trial, state):
+                self._seen[trial.given.reduced_formula].append(trial.candidate)
+                self.relaxed.append(trial)
+                self.hull = _lowered(self.hull, [trial])
+
+    def _estimate(self, trials: list[Trial]) -> None:
+        estimates = self._error_model.energies([trial.candidate for trial in trials]) if trials else ((), ())
+        for trial, energy, deviation in zip(trials, *estimates, strict=True):
+            trial.energy = energy
+            trial.deviation = deviation
+
+    def _paused_gains(self, trials: list[Trial], hull: Hull, least_deviation: float = SEARCH_DEVIATION) -> np.ndarray:
+        if not trials:
+            return np.empty(0)
+        fractions, energies, deviations = _columns(trials)
+        odds = forecast.ending_odds(hull.e_above_hull(fractions, energies), [trial.fall for trial in trials])
+        # One deviation serves all, so that each composition is worked out once.
+        deviation = max(least_deviation, np.median(deviations))
+        distinct, rows = np.unique(fractions, axis=0, return_inverse=True)
+        endings = np.tile(forecast.DISTANCES, (len(distinct), 1))
+        gains = expected_gains(hull, distinct, endings, np.full(len(distinct), deviation))[rows]
+        return (odds * gains).sum(axis=1) + _worth_if_near(trials) * (odds @ _nearness(forecast.DISTANCES))
+
+    def _is_repeat(self, trial: Trial) -> bool:
+        """It is caught on its way, before the last force calls are spent. The filters catch the rest."""
+        new = trial.candidate
+        if trial.source == RATTLED and not trial.relaxation.result:
+            return False  # it leaves a saddle point slowly
+        for old in self._seen[trial.given.reduced_formula]:
+            gap = np.linalg.norm(old.surroundings - new.surroundings) / np.linalg.norm(new.surroundings)
+            is_as_low = abs(new.energy - old.energy) < SAME_ENERGY + 2 * trial.relaxation.expected_fall
+            if gap < SAME_SURROUNDINGS and is_as_low:
+                return True
+        return False
+
+    def _learn_known(self, state: State, count: int) -> None:
+        """One call on each, the pure elements first, gives the surrogate's error where the oracle's answer is free."""
+        distances = state.hull.distances[: len(state.known)]
+        order = np.lexsort((state.hull.fractions[: len(distances)].max(axis=1) < 1, distances))
+        entries = [entry for index in order if len((entry := state.known[index]).crystal) <= MAX_KNOWN_ATOMS]
+        relaxations = [
+            StepwiseRelaxation(self._surrogate, entry.crystal) for entry in entries[: min(MAX_KNOWN_EVALUATED, count)]
+        ]
+        self.force_calls += advance_all(self._surrogate, dict.fromkeys(relaxations, 1))
+        for entry, relaxation in zip(entries, relaxations, strict=False):
+            if relaxation.energies:
+                candidate = Candidate.of(entry.crystal, relaxation.energies[-1], state.elements)
+                self._error_model.learn_energy(candidate, entry.energy_per_atom)
+                self._seen[entry.crystal.reduced_formula].append(candidate)
+
+
+def _columns(trials: Sequence[Trial]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    fractions = np.array([trial.candidate.fractions for trial in trials])
+    return fractions, np.array([trial.energy for trial in trials]), np.array([trial.deviation for trial in trials])
+
+
+def _worth_if_near(trials: Sequence[Trial]) -> np.ndarray:
+    """A close relative of a library's crystal may well be a real compound, even if it is a little above the hull."""
+    costs = np.array([trial.given.info.get(COST_KEY, np.inf) for trial in trials])
+    return RELATIVE_WORTH * np.exp(-costs / RELATIVE_COST)
+
+
+def _nearness(distances: np.ndarray) -> np.ndarray:
+    return expit((NEAR_HULL - distances) / (NEAR_HULL / 4))
+
+
+def _lowered(hull: Hull, trials: Sequence[Trial]) -> Hull:
+    if not trials:
+        return hull
+    fractions, energies, _ = _columns(trials)
+    if not (is_below := hull.e_above_hull(fractions, energies) < 0).any():
+        return hull
+    old_fractions, old_energies = hull.vertices
+    return Hull.of(hull.elements, [*old_fractions, *fractions[is_below]], [*old_energies, *energies[is_below]])
+
+
+def _is_plausible(trial: Trial, state: State) -> bool:
+    crystal = trial.candidate.crystal
+    is_solid = state.protocol != "strict" or not why_not_solid(crystal)
+    return is_solid and not implausibility(state.hull.formation_energy(crystal, trial.energy))

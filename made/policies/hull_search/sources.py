@@ -1,0 +1,104 @@
+"""Where candidates come from, and how many from each."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from made.crystals import Crystal, dense_volume, has_dense_volume, symmetry
+from made.crystals.formulas import every_formula
+from made.policies import State, registry
+from made.policies.adaptive import mutations
+from made.policies.adaptive.error_model import surroundings
+from made.policies.hull_search.substitutions import Substitutions
+from made.policies.hull_search.symmetric import SymmetricCells
+from made.policies.pipeline import as_crystals, narrow_space
+from made.policies.planners.likely import formula_log_odds
+
+# Shares of the candidates, at the start of the search and at its end.
+SHARES = {"library": (0.7, 0.3), "generators": (0.12, 0.08), "changed": (0.14, 0.52), "random": (0.04, 0.1)}
+CHILDREN = 3  # of one parent, or of one random set of sites
+PARENT_SPREAD = 0.025  # eV/atom
+ODDS_BY_ELEMENTS = {1: 0.01, 2: 0.25, 3: 0.55, 4: 0.2}  # of a parent
+NEAR_SYMMETRY = 0.15  # Å; a network's coordinates are this rough
+RATTLE = 0.05  # Å
+RATTLED_AT_ONCE = 3
+ROOMIER = 1.1  # a random cell, than the known compounds
+
+
+class Sources:
+    def __init__(self, state: State, planner: Any, generators: Sequence[Any]) -> None:
+        # SMACT refuses many real compounds, such as mixed-valent oxides and metallic silicides. The prior knows better.
+        self._space = state.formulas if state.constraints else every_formula(state.elements, state.max_atoms)
+        log_odds = formula_log_odds(state, self._space)
+        self._planner = planner
+        self._generators = registry.by_name("generator", generators)
+        self._library = Substitutions(dataset, self._space, log_odds) if (dataset := state.library.dataset) else None
+        self._cells = SymmetricCells(self._space, log_odds)
+        self._tried: set[int] = set()
+        self._rattled: set[Crystal] = set()
+        self._volume_ratio = ROOMIER * _usual_volume_ratio(state)
+
+    def draw(
+        self, count: int, share_done: float, parents: dict[Crystal, float], state: State
+    ) -> dict[str, list[Crystal]]:
+        """About this many that were not given before, by source. `parents` has each one's energy above the hull."""
+        shares = np.array([np.interp(share_done, [0, 1], ends) for ends in SHARES.values()])
+        wanted = dict(zip(SHARES, state.rng.multinomial(count, shares / shares.sum()), strict=True))
+        made = {"library": self._library.take(wanted["library"]) if self._library else []}
+        for name, generator in self._generators.items():
+            made[name] = self._generated(generator, -(-wanted["generators"] // len(self._generators)), state)
+        tries = -(-(wanted["changed"] + wanted["library"] - len(made["library"])) // CHILDREN)
+        hosts = _drawn_parents(parents, tries, state)
+        made["changed"] = [child for host in hosts for child in self._cells.children(host, CHILDREN, state.rng)]
+        tries = -(-wanted["random"] // CHILDREN)
+        made["random"] = [c for _ in range(tries) for c in self._cells.random(CHILDREN, self._volume_ratio, state.rng)]
+        return {name: self._untried(crystals, state) for name, crystals in made.items()}
+
+    def rattled(self, finds: Sequence[Crystal], state: State) -> list[Crystal]:
+        """A relaxation keeps symmetry, and so may end on a saddle point. Each find is shaken once, in a supercell."""
+        chosen = [crystal for crystal in finds if crystal not in self._rattled][:RATTLED_AT_ONCE]
+        self._rattled.update(chosen)
+        hosts = [mutations.supercell(crystal, state.max_atoms, state.rng) for crystal in chosen]
+        shaken = (
+            Crystal.from_positions(h.numbers, h.cell, h.positions + state.rng.normal(0, RATTLE, (len(h), 3)))
+            for h in hosts
+        )
+        return [crystal for crystal in shaken if not state.constraints.violation(crystal)]
+
+    def _generated(self, generator: Any, count: int, state: State) -> list[Crystal]:
+        if not count or not (space := narrow_space(generator, state, self._space)):
+            return []
+        formulas = [formula for _ in range(-(-count // 4)) for formula in self._planner.plan(state, space)]
+        crystals = as_crystals(generator.generate(state, formulas[:count], 1), state)
+        return [symmetry.symmetrised(crystal, symprec=NEAR_SYMMETRY) for crystal in crystals]
+
+    def _untried(self, crystals: Iterable[Crystal], state: State) -> list[Crystal]:
+        kept = []
+        for crystal in crystals:
+            key = hash(tuple(surroundings(crystal, state.elements).round(2).tolist()))
+            if key not in self._tried and not state.constraints.violation(crystal):
+                self._tried.add(key)
+                kept.append(crystal)
+        return kept
+
+
+def _drawn_parents(parents: dict[Crystal, float], count: int, state: State) -> list[Crystal]:
+    """The lower, the likelier. Each formula has the same odds, however many of its crystals there are."""
+    crystals = [crystal for crystal in parents if len(crystal) <= state.max_atoms]
+    if not crystals:
+        return []
+    repeats = Counter(crystal.reduced_formula for crystal in crystals)
+    distances = np.array([parents[crystal] for crystal in crystals])
+    odds = np.exp(-np.clip(distances, 0, 1) / PARENT_SPREAD) / [repeats[c.reduced_formula] for c in crystals]
+    sizes = np.array([min(len(crystal.amounts), max(ODDS_BY_ELEMENTS)) for crystal in crystals])
+    for size in np.unique(sizes):
+        odds[sizes == size] *= ODDS_BY_ELEMENTS[size] / max(odds[sizes == size].sum(), 0.1)
+    return [crystals[index] for index in state.rng.choice(len(crystals), count, p=odds / odds.sum())]
+
+
+def _usual_volume_ratio(state: State) -> float:
+    stable = (entry.crystal for entry, on_hull in zip(state.known, state.hull.on_hull, strict=False) if on_hull)
+    compounds = [crystal for crystal in stable if len(crystal.amounts) > 1 and has_dense_volume(crystal.numbers)]
+    return float(np.median([len(c) * c.volume_per_atom / dense_volume(c.numbers) for c in compounds] or [1.2]))

@@ -1,0 +1,183 @@
+"""Candidates that have symmetry, and so relax in few steps: changes to good crystals, and random space groups."""
+
+import numpy as np
+from ase.data import atomic_numbers
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from made.crystals import Crystal, FormulaSpace, dense_volume, geometry, has_dense_volume, rescaled, symmetry
+from made.policies.adaptive import mutations
+
+# Those that are common among inorganic crystals.
+SPACE_GROUPS = [11, 12, 14, 15, 36, 38, 55, 58, 59, 62, 63, 64, 65, 71, 72, 74, 82, 87, 88, 107, 113, 119, 121, 122]
+SPACE_GROUPS += [123, 127, 129, 136, 139, 140, 141, 146, 148, 156, 160, 162, 164, 166, 167, 176, 186, 187, 189, 191]
+SPACE_GROUPS += [193, 194, 198, 215, 216, 217, 221, 225, 227]
+SITE_TRIES = 24
+FILLING_TRIES = 32
+SYMPREC = 0.05  # Å; a relaxed parent may be a little off
+SUPERCELL_ODDS = 0.5
+HOLE_ODDS = 0.3
+MIN_HOLE = 0.62  # its distance from any atom, in units of (volume per atom)^(1/3)
+FORMULA_WEIGHT = 0.6
+EMPTY = -1
+
+
+class SymmetricCells:
+    """Both kinds have sets of equivalent sites, and fill them so that the formula is a likely one of `space`."""
+
+    def __init__(self, space: FormulaSpace, log_odds: np.ndarray) -> None:
+        self._space = space
+        self._log_odds = log_odds
+        self._numbers = np.array([atomic_numbers[symbol] for symbol in space.elements])
+        self._max_atoms = int(space.counts.sum(axis=1).max())
+
+    def children(self, parent: Crystal, count: int, rng: np.random.Generator) -> list[Crystal]:
+        """One or two sets of sites take another element, or are emptied; a set of holes may be filled.
+
+        The sets are those of the parent, or of a subgroup in a supercell, which gives ordered superstructures.
+        """
+        host = self._supercell(parent, rng) if rng.random() < SUPERCELL_ODDS else parent
+        kinds = (host.numbers[:, None] == self._numbers).argmax(axis=1)
+        if rng.random() < HOLE_ODDS and len(holes := _holes(host, rng)):
+            kinds = np.append(kinds, np.full(len(holes), EMPTY))
+            host = Crystal(np.append(host.numbers, [118] * len(holes)), host.cell, np.vstack([host.fractions, holes]))
+        orbits = _orbits_of_subgroup(host, (kinds != EMPTY).sum() > len(parent), rng)
+        fillings = np.tile(kinds[np.unique(orbits, return_index=True)[1]], (FILLING_TRIES, 1))
+        for filling in fillings:
+            first, second = rng.integers(len(filling), size=2)
+            first = filling.argmin() if EMPTY in filling else first
+            if (kind := rng.random()) < 0.2:
+                filling[[first, second]] = filling[[second, first]]
+            elif kind < 0.3:
+                filling[filling == filling[first]] = rng.integers(len(self._numbers))
+            else:
+                filling[[first, second][: 1 + (kind < 0.55)]] = rng.integers(
+                    EMPTY, len(self._numbers), 1 + (kind < 0.55)
+                )
+        fillings = fillings[(fillings[:, orbits] != kinds).any(axis=1)]
+        children = (self._filled(host, each[orbits]) for each in self._likeliest(fillings, orbits, count, rng))
+        return [
+            mutations.resized(child, parent)
+            if len(child) == len(kinds) - (kinds == EMPTY).sum()
+            else _halfway(child, parent)
+            for child in children
+        ]
+
+    def random(self, count: int, volume_ratio: float, rng: np.random.Generator) -> list[Crystal]:
+        """Fillings of one random set of sites, at this many times the dense volume. There may be none."""
+        if not (sites := random_sites(self._max_atoms, rng)):
+            return []
+        cell, orbits, centring = sites
+        # Each orbit stands in as an element of its own, so that one primitive cell serves all the fillings.
+        frame = Crystal(np.repeat(np.arange(len(orbits)) + 1, list(map(len, orbits))), 3 * cell, np.vstack(orbits))
+        frame = symmetry.primitive(frame) if centring > 1 else frame
+        fillings = rng.integers(len(self._numbers), size=(FILLING_TRIES, len(orbits)))
+        chosen = self._likeliest(fillings, frame.numbers - 1, count, rng)
+        return [_at_volume(self._filled(frame, each[frame.numbers - 1]), volume_ratio) for each in chosen]
+
+    def _supercell(self, parent: Crystal, rng: np.random.Generator) -> Crystal:
+        """Often the most compact of several, as that tends to keep the most symmetry."""
+        cells = [mutations.supercell(parent, self._max_atoms, rng) for _ in range(rng.choice([1, 6]))]
+        alike = [cell for cell in cells if len(cell) == len(cells[0])]
+        return max(alike, key=lambda each: round(geometry.shortest_translation(each.cell), 3))
+
+    def _likeliest(self, fillings: np.ndarray, orbits: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        fillings = np.unique(fillings, axis=0)
+        places = self._space.find((fillings[:, orbits, None] == np.arange(len(self._numbers))).sum(axis=1))
+        scores = FORMULA_WEIGHT * self._log_odds[places] + rng.gumbel(size=len(places))
+        order = np.argsort(-scores, kind="stable")
+        return fillings[order[places[order] >= 0][:count]]
+
+    def _filled(self, frame: Crystal, kinds: np.ndarray) -> Crystal:
+        return Crystal(self._numbers[kinds[kinds != EMPTY]], frame.cell, frame.fractions[kinds != EMPTY])
+
+
+def _halfway(child: Crystal, parent: Crystal) -> Crystal:
+    """A cell neither closes up round a vacancy nor makes full room for an atom in a hole."""
+    full = mutations.resized(child, parent)
+    return Crystal(
+        child.numbers, full.cell * (parent.volume_per_atom / child.volume_per_atom) ** (1 / 6), child.fractions
+    )
+
+
+def _at_volume(crystal: Crystal, ratio: float) -> Crystal:
+    if not has_dense_volume(crystal.numbers):
+        return rescaled(crystal)
+    scale = (ratio * dense_volume(crystal.numbers) / len(crystal) / crystal.volume_per_atom) ** (1 / 3)
+    return Crystal(crystal.numbers, crystal.cell * scale, crystal.fractions)
+
+
+def _orbits_of_subgroup(crystal: Crystal, is_supercell: bool, rng: np.random.Generator) -> np.ndarray:
+    """Each site's set under all the operations, under those that fix one site, or under two random ones."""
+    found = symmetry.operations(crystal, SYMPREC, mirrors=True)
+    images = found[1] if found else np.arange(len(crystal))[None]
+    kind = rng.choice(["all", "site", "random"], p=[0, 0.6, 0.4] if is_supercell else [0.5, 0.25, 0.25])
+    if kind == "site":
+        site = rng.integers(len(crystal))
+        images = images[images[:, site] == site]
+    elif kind == "random":
+        images = images[rng.integers(len(images), size=2)]
+    links = coo_array(
+        (np.ones(images.size), (np.indices(images.shape)[1].ravel(), images.ravel())), (len(crystal),) * 2
+    )
+    return connected_components(links, directed=False)[1]
+
+
+def _holes(crystal: Crystal, rng: np.random.Generator) -> np.ndarray:
+    """The roomiest set of equivalent empty sites among some random ones, as fractional coordinates."""
+    operations = symmetry.fractional_operations(crystal, SYMPREC)
+    cell = crystal.cell / crystal.volume_per_atom ** (1 / 3)
+    best = np.empty((0, 3))
+    most_room = MIN_HOLE
+    if operations:
+        points = _on_special_positions(rng.random((2 * SITE_TRIES, 3)), *operations, cell)
+        rooms = _distances(points, crystal.fractions, cell).min(axis=1)
+        for point, room in zip(points, rooms, strict=True):
+            if (
+                room > most_room
+                and (_distances(point[None], orbit := _orbit(point, *operations), cell) < 0.7).sum() == 1
+            ):
+                best = orbit
+                most_room = room
+    return best
+
+
+def random_sites(max_atoms: int, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray], int] | None:
+    """A cell with 1 Å³ for each atom, the orbits of a random space group that fill it, and its centring.
+
+    None if they clash. It is many times quicker than PyXtal, as the formula is left to follow from the sites.
+    """
+    rotations, translations, centring = symmetry.group_operations(int(rng.choice(SPACE_GROUPS)))
+    atoms = rng.integers(min(6, max_atoms), max_atoms + 1) * centring
+    basis = np.diag(np.exp(rng.normal(0, 0.4, 3))) + rng.normal(0, 0.15, (3, 3))
+    cell = np.linalg.cholesky((rotations.transpose(0, 2, 1) @ (basis @ basis.T) @ rotations).mean(axis=0))
+    cell *= (atoms / np.linalg.det(cell)) ** (1 / 3)
+    orbits = []
+    taken = np.empty((0, 3))
+    for point in _on_special_positions(rng.random((SITE_TRIES, 3)), rotations, translations, cell):
+        orbit = _orbit(point, rotations, translations)
+        has_room = len(taken) + len(orbit) <= atoms
+        if has_room and (_distances(point[None], np.vstack([taken, orbit]), cell) < 0.7).sum() == 1:
+            orbits.append(orbit)
+            taken = np.vstack([taken, orbit])
+    return (cell, orbits, centring) if len(orbits) > 1 and len(taken) >= 0.7 * atoms else None
+
+
+def _on_special_positions(
+    points: np.ndarray, rotations: np.ndarray, shifts: np.ndarray, cell: np.ndarray
+) -> np.ndarray:
+    """Images that nearly coincide are merged."""
+    for _ in range(3):
+        gaps = (np.einsum("oij,pj->poi", rotations, points) + shifts - points[:, None] + 0.5) % 1 - 0.5
+        is_near = np.linalg.norm(gaps @ cell, axis=2) < 0.75
+        points = points + (gaps * is_near[..., None]).sum(axis=1) / is_near.sum(axis=1, keepdims=True)
+    return points
+
+
+def _orbit(point: np.ndarray, rotations: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    images = (rotations @ point + shifts) % 1
+    return images[np.unique((images.round(5) % 1) @ [1, np.pi, np.e**3], return_index=True)[1]]
+
+
+def _distances(points: np.ndarray, others: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(((others - points[:, None] + 0.5) % 1 - 0.5) @ cell, axis=2)

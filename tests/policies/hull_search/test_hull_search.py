@@ -1,0 +1,153 @@
+"""The search for hull gain: its expectation, its candidates, and that it finds what it should."""
+
+import ase.io
+import numpy as np
+import pytest
+from ase.build import bulk
+from helpers import POOLED, QUICK, b1, b2, l12, outcomes, started, textbook
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import made
+from made.cli import main
+from made.crystals import Crystal, symmetry
+from made.crystals.formulas import every_formula
+from made.crystals.matching import matches
+from made.hull import Hull
+from made.io import open_dataset
+from made.oracles import Meter, metered
+from made.policies import registry
+from made.policies.hull_search import forecast
+from made.policies.hull_search.gain import expected_gains
+from made.policies.hull_search.substitutions import Substitutions
+from made.policies.hull_search.symmetric import SymmetricCells
+
+
+def played(env, policy):
+    while env.state.budget_left:
+        env.step(policy.propose(env.state))
+    return env.state
+
+
+@settings(max_examples=8)
+@given(st.integers(2, 4), st.integers(0, 2**32))
+def test_the_expected_gain_is_the_mean_of_the_true_gains(size, seed):
+    rng, elements = np.random.default_rng(seed), ("Al", "Cu", "Ni", "Pt")[:size]
+    compositions = [*np.eye(size), *rng.dirichlet(np.ones(size), 4)]
+    hull = Hull.of(elements, compositions, [0] * size + list(rng.uniform(-0.5, 0, 4)))
+    point, distance = rng.dirichlet(np.ones(size)), rng.uniform(-0.2, 0.05)
+    scores = np.linspace(-5, 5, 81)
+    lowered = [hull.with_entry(point, hull.energy_at(point) + distance + 0.05 * score) for score in scores]
+    mean = np.average([hull.mean_energy - each.mean_energy for each in lowered], weights=np.exp(-(scores**2) / 2))
+    assert expected_gains(hull, point[None], np.array([distance]), np.array([0.05])) == pytest.approx([mean], rel=0.01)
+
+
+def test_a_high_crystal_is_expected_to_end_low_only_if_its_forces_are_large():
+    odds = forecast.ending_odds(np.array([0.3, 0.3, -0.02]), [(np.log(0.01), 1), (np.log(0.3), 1), (np.log(1e-4), 1)])
+    below = odds[:, forecast.DISTANCES < 0].sum(axis=1)
+    assert odds.sum(axis=1) == pytest.approx(1) and below[0] < 1e-3 < below[1] < 0.2 and below[2] > 0.99
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 5), st.integers(0, 2**32))
+def test_changed_and_random_cells_keep_to_the_space(index, seed):
+    parent, rng = Crystal.of(textbook()[index]), np.random.default_rng(seed)
+    space = every_formula(tuple(sorted({*parent.amounts, "Cu", "Pd"})), 12)[::2]
+    cells = SymmetricCells(space, np.zeros(len(space)))
+    random = cells.random(3, 1.2, rng)
+    for crystal in cells.children(parent, 3, rng) + random:
+        assert space.find(crystal.counts(space.elements)) >= 0 and crystal.counts(space.elements).sum() == len(crystal)
+    assert all(symmetry.space_group(crystal) > 2 for crystal in random)
+
+
+def test_changes_to_a_binary_reach_the_heusler_alloy_and_the_filled_perovskite():
+    space, rng = every_formula(("Al", "C", "Ni"), 5), np.random.default_rng(0)
+    cells = SymmetricCells(space, np.zeros(len(space)))
+    children = [c for parent in (b2(), l12()) * 60 for c in cells.children(Crystal.of(parent), 3, rng)]
+    assert {("AlCNi2", 225), ("AlCNi3", 221)} <= {(c.formula, symmetry.space_group(c)) for c in children}
+
+
+def test_a_library_gives_each_structure_once_and_the_closest_chemistry_first(tmp_path):
+    heusler = b2("PdGa", a=3.1).repeat((1, 1, 2))
+    heusler.symbols[1] = "Zn"
+    ase.io.write(tmp_path / "library.extxyz", [b1("NaCl", 5.6), b2("PdGa", 3.1), b2("PtGa", 3.1), heusler])
+    space = every_formula(("Al", "Ni"), 4)
+    found = Substitutions(open_dataset(str(tmp_path / "library.extxyz")), space, np.zeros(len(space))).take(100)
+    assert matches(found[0], Crystal.of(b2())) and any(matches(each, Crystal.of(b1())) for each in found)
+    assert [each.formula for each in found].count("AlNi") == 2
+    assert "AlNi3" in [each.formula for each in found]  # from the ternary, two of whose elements became one
+
+
+@pytest.mark.slow
+def test_it_finds_the_real_compounds_of_al_ni():
+    state = played(started(budget=8, max_atoms=8), made.policies.load("hull-search", force_calls=1500))
+    found = [query.relaxed for query in state.queries if query.relaxed]
+    assert all(any(matches(each, Crystal.of(real)) for each in found) for real in (b2(), l12()))
+
+
+@pytest.mark.slow
+def test_it_learns_that_its_surrogate_is_wrong():
+    """SevenNet binds Al-Ni by half an eV for each atom, and EMT hardly at all."""
+    env, policy = started(oracle="emt", budget=6, max_atoms=4), made.policies.load("hull-search", force_calls=300)
+    errors = []
+    while env.state.budget_left:
+        state = env.state
+        proposal = policy.propose(state)
+        estimate = made.envs.funnel.estimate_of(state.funnel, Crystal.of(proposal))
+        errors.append(abs(estimate - env.step(proposal)[-1]["formation_energy_per_atom"]))
+    assert errors[0] > 0.3 and np.median(errors[2:]) < errors[0] / 3
+
+
+@pytest.mark.slow
+def test_a_find_on_a_saddle_point_is_rattled_off_it():
+    """Body-centred cubic is unstable for these metals, and a symmetric relaxation never leaves it."""
+    env = started("Au-Pt", oracle="emt", max_atoms=4)
+    search = made.policies.load("hull-search", oracle="emt")
+    screening, state = search.screening(env.state), env.state
+    sources = made.policies.hull_search.sources.Sources(state, search.planner, [])
+    screening.begin([Crystal.of(b2("AuPt", 3.2))], "given", state)
+    screening.go_on(100, state)
+    (saddle,) = screening.relaxed
+    screening.begin(sources.rattled([saddle.candidate.crystal], state), "rattled", state)
+    screening.go_on(200, state)
+    assert screening.relaxed[-1].energy < saddle.energy - 0.01 and not sources.rattled(
+        [saddle.candidate.crystal], state
+    )
+
+
+@pytest.mark.slow
+def test_the_selector_ranks_by_gain_and_spends_little_on_hopeless_candidates():
+    state = started().state
+    candidates = [Crystal.of(each) for each in (b1(), l12(), b2(), bulk("Ni"), b2(a=2.0))]
+    selector = registry.build("selector", {"type": "hull-gain", "force_calls": 120, "first_share": 1})
+    with metered(Meter()) as meter:
+        scores = selector.score(state, candidates)
+    assert list(np.argsort(-scores)[:2]) == [2, 1] and scores[3] < 1e-3 and 0 < meter.force_calls <= 120
+    energy = made.oracles.load("sevennet-0").evaluate(b2()).energy_per_atom
+    assert scores[2] == pytest.approx(-state.hull.formation_energy("AlNi", energy) / 2, abs=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("budget", "batch"), [(0, 1), (3, 1), (300, 2)])
+def test_it_keeps_to_any_surrogate_budget_loses_no_query_and_resumes(budget, batch, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    selecting = "{name:selecting,planner:likely,generator:template,candidates_per_formula:1,selector:hull-gain}"
+    words = ["run", *QUICK, f"policies=[hull-search,{selecting}]", "launcher=debug", "budget=4", f"batch={batch}"]
+    words += [f"surrogate_budget={budget}", "out=out"]
+    assert main(words) == 0
+    episodes, whole = made.load_results("out").episodes.set_index("policy"), outcomes("out")
+    assert not episodes["invalid"].any() and (episodes["surrogate_force_calls"] <= budget).all()
+    assert episodes.loc["hull-search", "surrogate_force_calls"] >= int(0.7 * budget)
+    for path in tmp_path.glob("out/episodes/*/*/*.jsonl"):
+        path.write_text("".join(path.read_text().splitlines(keepends=True)[:4]))
+    assert main(words) == 0 and outcomes("out").equals(whole)
+
+
+def test_on_a_pool_the_selector_takes_its_estimates_and_the_policy_is_refused(tmp_path):
+    selecting = {"name": "selecting", "planner": "all", "selector": "hull-gain"}
+    gains = made.run(
+        *POOLED, "systems=[Pr-Sn-Tm]", "budget=8", policies=[selecting, "random"], launcher="debug", out=tmp_path / "a"
+    ).episodes
+    assert gains.set_index("policy")["hull_gain"].idxmax() == "selecting" and gains["hull_gain"].max() > 0
+    with pytest.raises(made.MadeError, match="without `pool`"):
+        made.run(*POOLED, policies=["hull-search"], out=tmp_path / "b")
