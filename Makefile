@@ -9,7 +9,7 @@ ORB_INSTALLED := .programs/orb/.installed
 unexport PYTHONDONTWRITEBYTECODE
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install install-extras install-qe install-axe demo test test-quick test-extras test-orb lint docs
+.PHONY: install install-extras install-qe install-axe demo test test-quick test-long test-extras test-orb lint docs
 
 install: $(INSTALLED)
 
@@ -25,11 +25,14 @@ demo: $(INSTALLED)
 	$(BIN)/made run demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras
+	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras -m "not long"
+
+test-long: $(INSTALLED)
+	$(BIN)/pytest -n 2 --ignore tests/extras -m long
 
 # It keeps its cache, so that the engine's arrays are exported once.
 test-quick: $(INSTALLED)
-	MADE_TEST_CACHE=$(CURDIR)/.pytest_cache/made $(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras -m "not slow"
+	MADE_TEST_CACHE=$(CURDIR)/.pytest_cache/made $(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras -m "not slow and not long"
 
 docs: $(INSTALLED)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict

@@ -53,6 +53,7 @@ def follow(page, folder, monkeypatch):
         subprocess.run([sys.executable, "-c", block], check=True)
 
 
+@pytest.mark.long
 def test_run_a_sweep(tmp_path, monkeypatch):
     follow("docs/run-a-sweep.md", tmp_path, monkeypatch)
     assert len(made.load_results("results/sweep").episodes) == 4
@@ -65,12 +66,14 @@ def test_plug_in_a_policy(tmp_path, monkeypatch):
     assert sound.to_dict() == {"SwapOneSite": 10, "dense-templates": 10}
 
 
+@pytest.mark.long
 def test_train_an_agent(tmp_path, monkeypatch):
     follow("docs/train-an-agent.md", tmp_path, monkeypatch)
     assert set(made.load_results("results/rl").summary["policy"]) == {"random", "mine"}
     assert (tmp_path / "results/agent/curve.png").exists()
 
 
+@pytest.mark.long
 def test_compare_curves(tmp_path, monkeypatch):
     follow("docs/compare-curves.md", tmp_path, monkeypatch)
     for file in (
@@ -82,6 +85,7 @@ def test_compare_curves(tmp_path, monkeypatch):
         assert (tmp_path / file).exists()
 
 
+@pytest.mark.long
 def test_the_tutorial(tmp_path):
     outputs = run_notebook(ROOT / "docs/tutorial.ipynb", tmp_path)
     gains = made.load_results(tmp_path / "results/tutorial").summary.set_index("policy")["gap_closed"]
@@ -89,6 +93,7 @@ def test_the_tutorial(tmp_path):
     assert all("image/png" in each[-1]["data"] for each in outputs[-3:])
 
 
+@pytest.mark.long
 def test_find_a_crystal(tmp_path, monkeypatch):
     follow("docs/find-a-crystal.md", tmp_path, monkeypatch)
     queries = [Composition(formula) for formula in made.load_results("results/chlorides").queries["formula"]]

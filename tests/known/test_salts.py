@@ -113,6 +113,7 @@ def test_the_hull_of_li_in_cl_holds_the_two_chlorides():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_hull_of_na_al_f_is_near_materials_projects(materials_project_file):
     oracle = made.oracles.load("sevennet-0", optimiser="bfgs")
     hull = started("Na-Al-F", oracle, "salts").state.hull

@@ -25,6 +25,7 @@ def on_one_system(*gaps):
 @pytest.mark.parametrize("size", SIZES, ids=str)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("policies", "count"), [(2, 1000), (4, 500)])
+@pytest.mark.long
 def test_equally_good_policies_seldom_get_any_verdict(policies, count, kind, size):
     assert share_with_a_verdict(runs(count, kind, *size, policies)) <= 0.06
 

@@ -194,9 +194,13 @@ def test_an_episode_plays_query_by_query_with_the_distances_of_its_time(page, fo
         assert (len(rows), sum(row[2] == "discovery" for row in rows)) == (step, counts[step])
         tie_lines.add(str(page.traces("hull")[0]["x"]))
     assert len(tie_lines) > 1
-    page.click("#play")
-    page.wait(lambda: 0 < len(page.rows("queries")) < 8)
+    note = "() => seen.add(document.querySelector('[data-key=step]').value)"
+    page.run(f"window.seen = new Set(); new MutationObserver({note}).observe(document.body, {{attributes: true}})")
+    page.show("#play").click()
+    for step in range(9):
+        page.wait(lambda step=step: page.run("return seen.has(arguments[0])", str(step)))
     page.wait(lambda: page.texts("#play") == ["Play"])
+    page.settle()
     page.click("[data-key=only]")
     assert [row[1] for row in page.rows("queries")] == queries["formula"][queries["final_discovery"]].tolist()
 

@@ -37,6 +37,7 @@ def agents(pool, tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 def test_a_pool_resumes_without_repeating_and_is_the_same_with_two_workers(
     pool, pool_words, tmp_path, monkeypatch, empty_cache
 ):

@@ -134,6 +134,7 @@ def test_a_stable_baselines3_model_plays_on_workers_and_further_training_is_noti
         made.run(*POOLED, policies=[made.rl.as_policy(model.learn(16), env, "mine")], out="out")
 
 
+@pytest.mark.long
 def test_the_ppo_example_learns_to_beat_random():
     subprocess.run([sys.executable, ROOT / "examples/ppo.py", "8"], check=True)
     scores = made.load_results("results/ppo", "results/ppo-loop").summary.set_index("policy")["msun"]

@@ -43,6 +43,7 @@ def assert_agree(twins, cells):
     assert all(worst[unit] < limit for unit, limit in LIMITS.items()), worst
 
 
+@pytest.mark.long
 def test_agrees_on_200_rattled_materials_project_cells(twins, materials_project_file):
     cells = [rattled(atoms, 0.1, 0.03, seed) for seed, atoms in enumerate(sample_frames(materials_project_file, 200))]
     cells[::10] = [make_supercell(atoms, SKEW) for atoms in cells[::10]]
@@ -102,6 +103,7 @@ def test_a_mirror_image_is_not_equivalent_to_the_models(twins):
     assert abs(twins[1].get_forces(atoms) + twins[1].get_forces(mirrored)).max() > 1e-3
 
 
+@pytest.mark.long
 def test_a_processor_with_narrow_vectors_gets_the_same_answers(tmp_path):
     script = """
 import json, sys, ase.io, made

@@ -215,6 +215,7 @@ def test_stable_materials_project_crystals_are_not_touched(materials_project_fil
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_nine_in_ten_of_the_papers_random_cells_end_ok():
     rng, oracle = np.random.default_rng(1), oracles.load()
     spaces = [formula_space(system, 20) for system in parse_systems("intermetallics")[:20]]

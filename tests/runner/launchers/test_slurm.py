@@ -164,6 +164,7 @@ def test_a_cancelled_job_is_not_submitted_again_though_it_made_progress(folder):
     assert_nothing_is_left()
 
 
+@pytest.mark.long
 def test_a_job_that_times_out_with_nothing_done_is_not_submitted_again(folder, capsys):
     """The job itself moves its limit to now, and SLURM looks at limits twice a minute."""
     setup = 'launcher.options.slurm_setup=["scontrol update job=$SLURM_JOB_ID EndTime=now+1; sleep 600"]'
@@ -284,6 +285,7 @@ def test_a_signal_waits_for_a_pause_and_an_ignored_one_stays_ignored():
     assert heard == ["not interrupted", signal.SIGTERM]
 
 
+@pytest.mark.long
 def test_jobs_without_a_scheduler_give_the_same_queries(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())

@@ -141,6 +141,7 @@ function setPlaying(isOn) {
   if (!isOn) return;
   address.set({ step: slider.value === slider.max ? 0 : slider.value, crystal: "" });
   playing = setInterval(() => {
+    if (document.body.dataset.shown !== location.hash) return; // a slow computer must not skip queries
     const step = Number(address.get("step", slider.max));
     if (step >= Number(slider.max)) setPlaying(false);
     else address.set({ step: step + 1 }, true);
