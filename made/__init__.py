@@ -10,7 +10,7 @@ import gymnasium
 from made.errors import MadeError, SurrogateBudgetSpent
 
 if TYPE_CHECKING:
-    from made import csp, envs, oracles, policies, rl, serve
+    from made import csp, envs, oracles, policies, rl, search, serve
     from made.api.choices import available, sample_systems
     from made.api.reading import import_results, status, transcript
     from made.api.relaxing import relax
@@ -41,6 +41,7 @@ __all__ = [
     "rl",
     "run",
     "sample_systems",
+    "search",
     "serve",
     "shortlist",
     "status",

@@ -57,6 +57,16 @@ examples:
   made csp ablate 1:1:2 data=mp-20 minutes=10            what is lost when a family is withheld
 
 docs/structure-prediction.md has the keys"""
+SEARCH_EXAMPLES = """\
+examples:
+  made search campaign.yaml                    run it, or go on with it; key=value words may follow
+  made search add campaign.yaml mine.py --parent 3 --hypothesis 'Larger cells reach lower'
+  made search steer campaign.yaml notes.md --mechanism 'Balance the charges before relaxing'
+  made search show campaign.yaml               print the tree, and write its page
+  made search finish campaign.yaml             score the best node on the test split, once
+  made search export campaign.yaml best/       the best node, as an ordinary policy or generator
+
+docs/search.md has the keys"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -188,4 +198,13 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     csp = command("csp", "Predict crystal structures, and judge generators at it.", CSP_EXAMPLES)
     csp.add_argument("action", choices=["predict", "eval", "ablate"])
     csp.add_argument("words", nargs="*", metavar="[FORMULA | FILE.yaml | FAMILY] key=value")
+
+    search = command("search", "Search for a better method, in a tree of programs. It resumes.", SEARCH_EXAMPLES)
+    search.add_argument("words", nargs="+", metavar="[ACTION] CAMPAIGN", help="a YAML file, or its `out` folder")
+    search.add_argument("--hypothesis", metavar="TEXT", help="add: what you expect of the program, and why")
+    search.add_argument("--parent", type=int, metavar="NODE", help="add: the node that it changes; none for a draft")
+    search.add_argument("--author", metavar="NAME", help="add: who or what wrote it")
+    search.add_argument("--mechanism", metavar="TEXT", help="steer: knowledge to apply")
+    search.add_argument("--objective", metavar="TEXT", help="steer: a goal, with the means left open")
+    search.add_argument("--node", type=int, metavar="NODE", help="export: another node than the best")
     return parser, list(commands.choices)

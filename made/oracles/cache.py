@@ -25,8 +25,9 @@ def evaluate_all(oracle: Oracle, crystals: Sequence[Crystal], description: str) 
 
     meter.require_allowed(oracle.name)
     answers: dict[Crystal, Evaluation] = {}
-    distinct = list(set(crystals))
-    random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
+    distinct = list(dict.fromkeys(crystals))
+    if oracle.is_local:
+        random.Random().shuffle(distinct)  # workers with the same list then share the work instead of repeating it
 
     def not_cached() -> Iterator[Crystal]:
         for crystal in distinct:
@@ -96,6 +97,6 @@ def lookup(oracle: Oracle, crystal: Crystal) -> Evaluation | None:
 
 
 def _path(oracle: Oracle, crystal: Crystal) -> Path | None:
-    if oracle.identity is None or not oracle.is_live:
+    if oracle.identity is None or not oracle.is_live or not oracle.is_local:
         return None
     return cache_folder("relaxations", digest(oracle.identity), crystal.key[:2]) / f"{crystal.key}.json"

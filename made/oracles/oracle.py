@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from made.oracles.settings import OracleSettings
 DEFAULT_ORACLE = "sevennet-l3i5"
 RELAXER_VERSION = 2  # part of every cache key: raise it when a relaxation's result can change
 
+_remote_loader: "Callable[[str, OracleSettings], Oracle] | None" = None
+
 
 class Oracle(SharedByCopies):
     """A potential with the settings of its relaxations. Get one from `made.oracles.load`.
@@ -43,6 +45,7 @@ class Oracle(SharedByCopies):
     """
 
     is_live = True  # false for one that only looks its answers up
+    is_local = True  # false for one that asks another process, which then keeps the cache
 
     def __init__(self, name: str, settings: OracleSettings, potential: Potential) -> None:
         self.name = name
@@ -209,7 +212,13 @@ def load(oracle: object = DEFAULT_ORACLE, **settings: Any) -> Oracle:
     parsed = parse_settings(oracle, **settings)
     name = parsed.model or str(parsed.calculator).rpartition(":")[2]
     meter.require_allowed(name)
-    return _loaded(name, parsed.model_dump_json())
+    return _remote_loader(name, parsed) if _remote_loader else _loaded(name, parsed.model_dump_json())
+
+
+def load_remotely(loader: Callable[[str, OracleSettings], Oracle]) -> None:
+    """For a process in a sandbox, which has no weights: from now on, `load` gives what `loader` makes."""
+    global _remote_loader
+    _remote_loader = loader
 
 
 def parse_settings(oracle: object, **changes: Any) -> OracleSettings:

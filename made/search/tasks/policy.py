@@ -1,0 +1,153 @@
+"""Discovery policies, scored by gap closed. A trial is an ordinary run, whose policy speaks for the sandboxed one."""
+
+import contextlib
+import math
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from made import records
+from made._utils import digest
+from made.config import catalog
+from made.config.overrides import changes_of
+from made.crystals import System, aflow_prototypes, parse_system
+from made.envs.pools import load_pool
+from made.errors import MadeError, RunStopped
+from made.io import Listing
+from made.known import Reference
+from made.metrics import leaderboard
+from made.metrics.gap import gap_curves
+from made.oracles import Status
+from made.runner import known_sets
+from made.runner import sweep as sweeps
+from made.runner.composing import compose_all
+from made.runner.settings import Sweep
+from made.search.programs import read_program
+from made.search.sandbox import CandidateFailed
+from made.search.tasks import proxy
+from made.search.tasks.base import SMOKE, TEST, Outcome, Task, Trial
+
+STARTS = Path(__file__).with_name("starts")
+BASELINE = "template-surrogate"  # what starts/policy.py is
+OWN_KEYS = {"policies", "out", "workers", "launcher", "grid", "callbacks", "llm", "funnel"}
+SMOKE_QUERIES = 2
+SMOKE_FORCE_CALLS = 300
+DESCRIPTION = """\
+Write a policy that discovers stable crystals. program.py defines a class `Policy`, built with no arguments for each
+episode, whose method `propose(state)` returns one pymatgen Structure or ASE Atoms of the system's elements. An oracle
+relaxes it. The score is gap closed, from 0 to 1: how far the results lower the convex hull, averaged over compositions,
+from that of the known crystals to that of a hidden reference. Only crystals below the present hull count.
+An episode has {budget} queries, cells have up to {max_atoms} atoms, and the policy must work on any chemical system.
+`state` has: elements; known (each with structure, crystal, energy_per_atom); queries (each with submitted, relaxed,
+structure, energy_per_atom, e_above_hull); hull (e_above_hull(structure, energy_per_atom), negative below it); formulas;
+budget_left; surrogate_budget_left; rng (NumPy's); memory (a dict of your own).
+`made.policies.load(settings)` builds a shipped policy, or a pipeline of planner, generator, filters and selector.
+{surrogate}"""
+SURROGATE = """\
+`made.oracles.load(state.surrogate, optimiser="bfgs", fmax=0.05, max_steps=50).evaluate(structure)` relaxes with a cheap
+potential, and gives status, structure, energy_per_atom and steps. Each step is one force call, of {calls} in an
+episode; after that it raises made.SurrogateBudgetSpent."""
+POOL = """\
+Only the crystals in `state.memory["pool"]` have answers. `made.oracles.load("sevennet-0").evaluate(crystal)` gives the
+stored surrogate's energy_per_atom for each of them, and for the known crystals."""
+
+
+class PolicyTask(Task):
+    def __init__(self, dev: str | dict[str, Any] = "frontier-v1-dev", test: Any = "frontier-v1") -> None:
+        """Each is the name of a track, or keys of `made run`."""
+        self._test = test
+        self._splits = {"dev": dev, "test": test}
+        self._dev = self._sweep("dev")
+        self._test_systems = self._sweep("test").systems if test else []
+        if shared := set(self._dev.systems) & set(self._test_systems):
+            raise MadeError(f"{'-'.join(min(shared))} is in both task.dev and task.test. Tune on other systems.")
+        self.start = STARTS / ("pool_policy.py" if self._dev.pool else "policy.py")
+        calls = "any number" if self._dev.surrogate_budget is None else f"{self._dev.surrogate_budget:,}"
+        surrogate = POOL if self._dev.pool else SURROGATE.format(calls=calls) if self._dev.surrogate else ""
+        self.description = DESCRIPTION.format(**vars(self._dev) | {"surrogate": surrogate})
+
+    def _identity(self) -> str:
+        return digest([known_sets.find(self._dev, system).content for system in self._dev.systems])
+
+    def _require_test(self) -> None:
+        if not self._test:
+            raise MadeError("This campaign has no test split, as task.test is empty.")
+
+    def _evaluate(self, trial: Trial) -> Outcome:
+        if trial.split == TEST and (shipped := self._shipped_outcome(trial)):
+            return shipped
+        policy = {"type": f"{proxy.__name__}:SandboxedPolicy", "name": "candidate"}
+        policy["program"] = digest({name: content.hex() for name, content in trial.files.items()})
+        keys: dict[str, Any] = {"policies": [policy], "out": trial.folder / "records"}
+        keys |= {} if trial.split == TEST else {"seed": trial.seed}
+        if trial.split == SMOKE:
+            keys |= {"systems": ["-".join(self._dev.systems[0])], "episodes": 1, "budget": SMOKE_QUERIES}
+            keys |= {"surrogate_budget": SMOKE_FORCE_CALLS}
+        sweep = self._sweep("test" if trial.split == TEST else "dev", **keys)
+        aflow_prototypes()  # so that the sandbox finds them ready
+        trial = trial.hiding([*sweep.known, *sweep.reference, *filter(None, [sweep.pool])])
+        with contextlib.closing(proxy.Host(trial, sweep, self._hidden_systems())) as host, proxy.hosted_by(host):
+            failures = sweeps.run(sweep.out, [sweeps.check(sweep)])
+        if failures:
+            raise CandidateFailed(f"an episode failed: {next(iter(failures.values()))}")
+        played = [records.read(path) for path in records.record_paths(sweep.out)]
+        return _smoke_outcome(played[0], host) if trial.split == SMOKE else _outcome(played, sweep)
+
+    def _sweep(self, split: str, **keys: Any) -> Sweep:
+        given = self._splits[split]
+        given = {"type": given} if isinstance(given, str) else given
+        if not isinstance(given, dict):
+            raise MadeError(f"task.{split} takes the name of a track, or keys of `made run`.")
+        if refused := given.keys() & (OWN_KEYS | ({"seed"} if split == "dev" else set())):
+            raise MadeError(f"task.{split}.{min(refused)} is set by the campaign. Remove it.")
+        values = {key: value for key, value in given.items() if key != "type"}
+        values |= {"launcher": "debug", "workers": 1, "policies": ["random"]} | keys
+        sweep, *others = compose_all(given.get("type"), changes_of(values))[1]
+        if others or not (sweep.pool or sweep.reference or sweep.withhold):
+            raise MadeError(f"task.{split} must be one run with a gap to close: a track, a pool, or with `reference`.")
+        return sweep
+
+    def _hidden_systems(self) -> list[System]:
+        """With all of a track's systems, as a later stage may play more of them."""
+        used = [self._sweep(split) for split, given in self._splits.items() if given]
+        on_tracks = [name for each in used if each.track for name in catalog.load("track", each.track)["systems"]]
+        return [*self._dev.systems, *self._test_systems, *map(parse_system, on_tracks)]
+
+    def _shipped_outcome(self, trial: Trial) -> Outcome | None:
+        """The starting program on a whole track has been measured already."""
+        if self._test not in catalog.names("track") or trial.files != read_program(STARTS / "policy.py"):
+            return None
+        rows = leaderboard.shipped(self._test).dropna(subset="gap_closed")
+        rows = rows[rows["policy"] == BASELINE]
+        if rows.empty:
+            return None
+        by_system = rows.groupby("system")["gap_closed"].mean().to_dict()
+        return Outcome(float(rows["gap_closed"].mean()), by_system, note=f"the shipped result of {BASELINE}")
+
+
+def _smoke_outcome(record: records.Record, host: proxy.Host) -> Outcome:
+    """Running out of the smoke check's few force calls is no fault."""
+    if not host.was_stopped and all(query.status == Status.INVALID for query in record.queries):
+        raise CandidateFailed(f"no proposal was valid: {host.refusal or record.queries[0].evaluation.reason}")
+    return Outcome()
+
+
+def _outcome(played: list[records.Record], sweep: Sweep) -> Outcome:
+    by_system = defaultdict(list)
+    for record in played:
+        reference = record.reference or _reference_of_pool(record, sweep)
+        if not math.isnan(closed := float(gap_curves(reference, record.queries).gap_closed[-1])):
+            by_system[record.header.system].append(closed)
+    if not by_system:
+        raise RunStopped("No system of this task has a reference crystal below its known hull. Choose others.")
+    everything = [closed for each in by_system.values() for closed in each]
+    return Outcome(fmean(everything), {system: fmean(each) for system, each in sorted(by_system.items())})
+
+
+def _reference_of_pool(record: records.Record, sweep: Sweep) -> Reference:
+    """The hull that submitting the whole pool would give."""
+    pool = load_pool(str(sweep.pool))
+    crystals = pool.allowed_candidates(record.known.system, sweep)
+    converged = [Listing("", each) for each in crystals if pool.oracle.evaluate(each).status == Status.OK]
+    return Reference.of(record.known, converged, pool.oracle.evaluate_many)
