@@ -25,6 +25,8 @@ from made.runner.launchers.settings import Launcher
 from made.runner.pool_building import PoolSettings
 from made.runner.settings import Sweep
 from made.runner.shortlist.settings import ShortlistSettings
+from made.search.settings import CampaignSettings, Stage
+from made.search.tasks.prediction import PredictionTaskSettings
 
 pytestmark = pytest.mark.slow
 
@@ -135,6 +137,7 @@ def test_every_setting_is_documented():
         "reinforcement-learning": [rl.AgentTraining, PoolSettings],
         "clusters": [Launcher],
         "shortlist": [ShortlistSettings],
+        "search": [CampaignSettings, Stage, PredictionTaskSettings],
     }.items():
         text = "".join((ROOT / f"docs/{page}.md").read_text() for page in pages.split())
         keys = {key for model in models for key in model.model_fields} - {"model", "name", "out"}

@@ -4,6 +4,7 @@ import doctest
 import importlib
 import inspect
 import re
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -12,6 +13,7 @@ from ase.build import bulk
 from helpers import POOLED, ROOT
 from pymatgen.core import Structure
 from release import interface
+from search_cases import example_campaign
 
 import made
 import made.hull
@@ -52,6 +54,7 @@ def test_a_docstring_names_its_arguments_and_its_example_runs(public, folder, mo
     env = gymnasium.make("made/Discovery-v0", system="Al-Ni", oracle="emt", known="elements")
     env.reset(seed=0)
     names = {"made": made, "gymnasium": gymnasium, "np": np, "bulk": bulk, "Structure": Structure, "env": env}
+    names |= {"Path": Path, "example_campaign": example_campaign}
     example = doctest.DocTestParser().get_doctest(public.__doc__, names | {public.__name__: public}, "", "", 0)
     outcome = doctest.DocTestRunner().run(example)
     assert outcome.attempted and not outcome.failed

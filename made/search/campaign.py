@@ -16,7 +16,7 @@ from made.errors import MadeError
 from made.search.programs import read_files, write_program
 from made.search.sandbox import Limits
 from made.search.settings import CampaignSettings
-from made.search.tasks.base import SMOKE, TEST, Task, Trial, build_task
+from made.search.tasks.base import SMOKE, TEST, VALIDATION, Task, Trial, build_task
 from made.search.tree import Files, Node, Tree
 
 FORMAT = "made-search"
@@ -100,7 +100,7 @@ class Campaign:
 
     def exported(self, node: Node) -> Files:
         """Its program, with whatever its first run learned."""
-        return self.tree.files(node.id) | self.task(node.stage)._learned(self.run_folder(node.id, "val"))
+        return self.tree.files(node.id) | self.task(node.stage)._learned(self.run_folder(node.id, VALIDATION))
 
     def steering(self) -> list[Steering]:
         paths = sorted((self.out / "steering").glob("*.json"), key=lambda path: int(path.stem))

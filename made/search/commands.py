@@ -155,10 +155,10 @@ def finish(campaign: str | Path) -> "pd.DataFrame":
     """
     opened = Campaign(campaign)
     opened.as_begun()
-    opened.prepare()
     settings = opened.settings
     is_sandboxed(settings.allow_unsandboxed_code)
     with locked_folder(opened.out), opened_slots(settings.launcher, settings.slots, opened.out) as run_trials:
+        opened.prepare()
         nodes = opened.tree.nodes()
         if not (best := standings.best(nodes)) or any(node.status == WAITING for node in nodes):
             raise MadeError(f"A node in {opened.out} has yet to run, or none has a score. Run `made search` first.")

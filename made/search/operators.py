@@ -13,6 +13,9 @@ from made.llm import Exchange, Journal, LlmSettings, Question, Spending, ask
 from made.search import standings
 from made.search.campaign import Campaign, Steering, read_json, write_json
 from made.search.programs import PROGRAM
+from made.search.sandbox import log_tail
+from made.search.slots import OUTCOME_FILE
+from made.search.tasks.base import SMOKE, VALIDATION
 from made.search.tree import BUGGY, SCORED, Files, Node, one_line
 
 NODES_SHOWN = 60  # the latest, beside every leader
@@ -143,10 +146,13 @@ class Operators:
         )
 
     def _log(self, node: Node) -> str:
-        """Of the last run that was begun, which is the one that failed."""
-        trials = [("smoke", 0), *(("val", repeat) for repeat in range(len(node.scores) + 1))]
-        logs = [self._campaign.trial(node, *each).log_tail for each in trials]
-        return next(filter(None, reversed(logs)), "It printed nothing.")
+        """Of the run that failed."""
+        trials = [(SMOKE, 0), *((VALIDATION, repeat) for repeat in range(self._campaign.settings.repeats))]
+        folders = [self._campaign.run_folder(node.id, *each) for each in trials]
+        failed = (
+            each for each in folders if (each / OUTCOME_FILE).exists() and read_json(each / OUTCOME_FILE)["error"]
+        )
+        return next(map(log_tail, failed), "") or "It printed nothing."
 
     def _ask(self, step: int, question: Question, check: Callable[..., Any]) -> Any:
         return ask(self._settings, self._journal, step, Counter(), question, check)

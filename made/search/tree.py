@@ -81,7 +81,8 @@ class Tree:
         """Commit a new node under the next id. `unless` is asked while no other command can write."""
         with self._writing():
             nodes = self.nodes()
-            node = replace(node, id=len(nodes) + 1, created=time.time())
+            stage = max(each.stage for each in [*nodes, node])  # the next one may have begun meanwhile
+            node = replace(node, id=len(nodes) + 1, stage=stage, created=time.time())
             if not unless(nodes):
                 changes = b"deleteall\n"
                 for name, content in files.items():

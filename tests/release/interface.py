@@ -18,6 +18,7 @@ from made import cli
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 PACKAGES = [
     "made",
+    "made.search",
     *(f"made.{name}" for name in ["analysis", "csp", "envs", "hull", "measures", "oracles", "policies", "pools"]),
 ]
 TABLES = [

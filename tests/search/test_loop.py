@@ -213,7 +213,7 @@ def test_a_campaign_of_the_first_format_still_opens(tmp_path):
     tree._git("fast-import", "--quiet", stream=(out / "tree.fast-export").read_bytes())
     nodes = made.search.show(out)
     assert nodes["status"].tolist() == ["scored", "scored", "buggy"] and nodes["steering"][1] == [1]
-    assert nodes.attrs["test"]["best"]["node"] == 2 and "was asked 6 times" in nodes.attrs["summary"]
+    assert nodes.attrs["test"]["best"]["node"] == 2 and "110 tokens" in nodes.attrs["summary"]
     (out / "campaign.json").write_text(json.dumps({"format": "made-search", "version": 2}))
     with pytest.raises(made.MadeError, match="newer version"):
         made.search.show(out)

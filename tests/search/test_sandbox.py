@@ -12,7 +12,7 @@ from helpers import ROOT, Server
 from search_cases import answering, write_campaign
 
 import made
-from made.search.sandbox import bubblewrap
+from made.search.sandbox import CandidateFailed, Limits, bubblewrap, started
 
 TRUE_SCORE = pytest.approx(3 - math.pi)
 HOG = "data = []\nwhile True: data.append(b'x' * 2**24)"
@@ -137,3 +137,12 @@ def test_without_a_sandbox_it_refuses_until_told_and_then_says_so(tmp_path, monk
     assert not (tmp_path / "out").exists()
     nodes = made.search.run(campaign, "allow_unsandboxed_code=true")
     assert nodes["score"].tolist() == [TRUE_SCORE] and "ran without a sandbox" in nodes.attrs["summary"]
+
+
+def test_a_candidate_that_is_ended_from_outside_is_not_blamed(tmp_path, sandbox):
+    (folder := tmp_path / "work").mkdir()
+    with started(["-c", "import time; time.sleep(60)"], folder, Limits(1, 1, 1), 0) as process:
+        process._child.kill()
+        with pytest.raises(made.MadeError, match="ended from outside") as raised:
+            process.wait()
+    assert not isinstance(raised.value, CandidateFailed)

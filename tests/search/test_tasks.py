@@ -64,14 +64,14 @@ class Generator(TemplateGenerator):
 
 def run_keys(folder, first):
     """Keys of `made run`, with a hidden reference of one crystal."""
-    ase.io.write(path := folder / f"{first}.extxyz", b2(f"{first}Pd", 3.1))
-    keys = {"systems": [f"{first}-Pd"], "oracle": "emt", "known": "elements", "reference": str(path), "max_atoms": 4}
+    ase.io.write(path := folder / f"{first}.extxyz", b2(f"{first}Pt", 3.0))
+    keys = {"systems": [f"{first}-Pt"], "oracle": "emt", "known": "elements", "reference": str(path), "max_atoms": 4}
     return keys | {"budget": 3, "episodes": 1, "surrogate": "emt", "surrogate_budget": 60}
 
 
 def test_a_policy_plays_in_the_sandbox_as_it_does_outside_and_cannot_overspend(tmp_path, add):
-    dev = run_keys(tmp_path, "Au")
-    test = run_keys(tmp_path, "Ag")
+    dev = run_keys(tmp_path, "Ni")
+    test = run_keys(tmp_path, "Cu")
     (tmp_path / "ranked.py").write_text(RANKED)
     campaign = write_campaign(tmp_path, task={"type": "policy", "dev": dev, "test": test})
     settings = json.loads(campaign.read_text())
@@ -108,8 +108,7 @@ def one_trial(campaign, split):
 
 
 def test_on_a_pool_the_gap_is_that_to_the_whole_pool(tmp_path, sandbox):
-    dev = {"pool": "quickstart", "budget": 5, "episodes": 1}
-    dev["systems"] = made.load_pool("quickstart").systems[:1]
+    dev = {"pool": "quickstart", "systems": ["Li-Pb-Tl"], "budget": 3, "episodes": 1}
     outcome, folder = one_trial(write_campaign(tmp_path, task={"type": "policy", "dev": dev, "test": None}), "val")
     assert 0 < outcome["score"] < 1 and list(outcome["details"]) == dev["systems"]
     assert set(made.load_results(folder / "records").queries["status"]) == {"ok"}

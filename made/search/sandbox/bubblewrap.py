@@ -81,7 +81,7 @@ def _package_folders() -> list[Path]:
 
 def _visible() -> list[Path]:
     """Without those that lie inside another."""
-    prefixes = ["/", "/usr", "/usr/local", sys.prefix, sys.base_prefix, Path(sys.executable).resolve().parents[1]]
+    prefixes = ["/", "/usr", "/usr/local", sys.prefix, sys.base_prefix, str(Path(sys.executable).resolve().parents[1])]
     paths = {Path(prefix, part) for prefix in prefixes for part in PARTS_OF_A_PREFIX}
     paths |= {*map(Path, SYSTEM_FILES), *_package_folders(), PACKAGE}
     paths |= {catalog.shipped_file(kind, "").resolve() for kind in ("oracle", "policy", "maskgxt size")}

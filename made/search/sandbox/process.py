@@ -100,7 +100,8 @@ class Process:
         self._folders = [folder, scratch]
         self._broken_limit = ""
         self._stopping = threading.Event()
-        with self._log.open("wb") as log:
+        self._log.write_bytes(b"")
+        with self._log.open("ab") as log:
             self._given = self._written()
             pipe = subprocess.PIPE
             self._child: Any = psutil.Popen(
@@ -139,15 +140,18 @@ class Process:
         self._watcher.join()
         self._kill()
         self._child.wait()
+        self._log.chmod(0o644)
         for pipe in (self._child.stdin, self._child.stdout):
             with contextlib.suppress(OSError):
                 pipe.close()
 
-    def _failure(self) -> CandidateFailed:
+    def _failure(self) -> RunStopped:
         status = self._child.wait()  # if it has only closed its pipes, the watch ends it in time
         last_line = log_tail(self._log.parent).rpartition("\n")[2]
         if broken := self._broken_limit or self._check_output():
             return CandidateFailed(broken)
+        if status in (-signal.SIGKILL, -signal.SIGTERM):  # from inside, bubblewrap itself is out of reach
+            return RunStopped("A candidate was ended from outside. The same command goes on from here.")
         if "MemoryError" in last_line or "allocate memory" in last_line:
             return CandidateFailed(f"it took more than memory_gb={self._limits.memory_gb:g}")
         return CandidateFailed(f"it ended with status {int(status)}" + (f": {last_line}" if last_line else ""))

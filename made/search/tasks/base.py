@@ -35,10 +35,6 @@ class Trial:
     limits: Limits
     folder: Path
 
-    @property
-    def log_tail(self) -> str:
-        return sandbox.log_tail(self.folder)
-
     def hiding(self, paths: Sequence[str | Path]) -> "Trial":
         hidden = (*self.limits.hidden, *(Path(path).expanduser() for path in paths))
         return replace(self, limits=replace(self.limits, hidden=hidden))

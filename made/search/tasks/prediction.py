@@ -26,6 +26,7 @@ SAMPLE_SEED = 0  # every run is judged on the same crystals
 SMOKE_TRAINING = 64
 SMOKE_TARGETS = 16
 SMOKE_TRAINING_MINUTES = 0.01
+MAX_PREDICTION_BYTES = 2**16  # on average
 TRAINING_SHARE = 0.5  # of a stage's minutes
 SHIPPED_WEIGHTS = "made/models/maskgxt/shipped.safetensors"  # they may have been trained on this task's answers
 DESCRIPTION = """\
@@ -39,7 +40,7 @@ The score is METRe, from 0 to 1: the share of hidden crystals that some predicti
 StructureMatcher(ltol=0.3, stol=0.5, angle_tol=10). Nothing is relaxed. NumPy, SciPy, PyTorch and spglib are there."""
 
 
-class PredictionSettings(Settings):
+class PredictionTaskSettings(Settings):
     data: Place = "mp-20"
     train_size: PositiveInt = 5000
     size: PositiveInt = 500  # of the validation split, and of the test split
@@ -49,7 +50,7 @@ class PredictionTask(Task):
     start = Path(__file__).with_name("starts") / "maskgxt.py"
 
     def __init__(self, **keys: Any) -> None:
-        self._settings = PredictionSettings.parse(keys, "task.")
+        self._settings = PredictionTaskSettings.parse(keys, "task.")
         if without_split(self._settings.data)[1]:
             raise MadeError(f"task.data={self._settings.data} names one split, and the task needs all. Drop the @.")
         optional.raise_if_any(datasets.missing_requirements(self._settings.data))
@@ -104,6 +105,8 @@ def _predictions(path: Path, sets: list[list[Crystal]]) -> list[Crystal]:
     """No more for a formula than it has polymorphs, however many were written."""
     samples = []
     try:
+        if path.stat().st_size > MAX_PREDICTION_BYTES * sum(map(len, sets)):
+            raise MadeError("the file is far too large")
         for polymorphs, given in zip(sets, json.loads(path.read_bytes()), strict=True):
             for crystal in map(Crystal.from_json, filter(None, given[: len(polymorphs)])):
                 if crystal.reduced_formula == polymorphs[0].reduced_formula and len(crystal) <= MAX_ATOMS:

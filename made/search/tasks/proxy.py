@@ -88,8 +88,9 @@ class Host:
 
     def _shown(self, state: State) -> State:
         """Without the library's paths, or the journal's way to the driver."""
-        is_first_on_pool = self._pool and state.step == 1
-        memory = {"pool": self._pool.allowed_candidates(state.elements, self._sweep)} if is_first_on_pool else {}
+        memory = {}
+        if self._pool and state.step == 1:
+            memory["pool"] = self._pool.allowed_candidates(state.elements, self._sweep)
         library = KnownLibrary((), state.elements, state.library.hidden_from)
         meter = copy.copy(state._meter)
         return dataclasses.replace(
