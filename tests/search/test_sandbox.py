@@ -141,7 +141,8 @@ def test_without_a_sandbox_it_refuses_until_told_and_then_says_so(tmp_path, monk
 
 def test_a_candidate_that_is_ended_from_outside_is_not_blamed(tmp_path, sandbox):
     (folder := tmp_path / "work").mkdir()
-    with started(["-c", "import time; time.sleep(60)"], folder, Limits(1, 1, 1), 0) as process:
+    with started(["-c", "import time; print('{}'); time.sleep(60)"], folder, Limits(1, 1, 1), 0) as process:
+        process.receive()
         process._child.kill()
         with pytest.raises(made.MadeError, match="ended from outside") as raised:
             process.wait()

@@ -62,6 +62,11 @@ class Generator(TemplateGenerator):
 """
 
 
+def played(folder):
+    """The policy's own notes stay in the sandbox."""
+    return outcomes(folder).drop(columns=["policy", "notes", "estimated_formation_energy"])
+
+
 def run_keys(folder, first):
     """Keys of `made run`, with a hidden reference of one crystal."""
     ase.io.write(path := folder / f"{first}.extxyz", b2(f"{first}Pt", 3.0))
@@ -95,7 +100,7 @@ def test_a_policy_plays_in_the_sandbox_as_it_does_outside_and_cannot_overspend(t
         policies = [{"type": exported, "name": "candidate"}]
         plain = made.run(keys, policies=policies, launcher="debug", out=tmp_path / run)
         assert score == plain.episodes["gap_closed"][0] > 0
-        assert outcomes(tmp_path / run).equals(outcomes(tmp_path / f"out/runs/1/{run}/records"))
+        assert played(tmp_path / run).equals(played(tmp_path / f"out/runs/1/{run}/records"))
     assert not made.verify(tmp_path / "out/runs/1/test-0/records")
 
 
@@ -108,10 +113,11 @@ def one_trial(campaign, split):
 
 
 def test_on_a_pool_the_gap_is_that_to_the_whole_pool(tmp_path, sandbox):
-    dev = {"pool": "quickstart", "systems": ["Li-Pb-Tl"], "budget": 3, "episodes": 1}
+    dev = {"pool": "quickstart", "systems": ["Li-Pb-Tl"], "budget": 15, "episodes": 1}
     outcome, folder = one_trial(write_campaign(tmp_path, task={"type": "policy", "dev": dev, "test": None}), "val")
     assert 0 < outcome["score"] < 1 and list(outcome["details"]) == dev["systems"]
-    assert set(made.load_results(folder / "records").queries["status"]) == {"ok"}
+    made.run(dev, policies=[{"planner": "all", "selector": "surrogate"}], workers=1, out=tmp_path / "plain")
+    assert played(folder / "records").equals(played(tmp_path / "plain"))
 
 
 def test_the_library_holds_no_reference_of_either_track():

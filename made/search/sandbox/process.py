@@ -33,10 +33,11 @@ LOG = "log.txt"
 # The kernel holds each process to these. The watch holds all of them together.
 WITH_LIMITS = """
 import os, resource, sys
-for kind, value in zip((resource.RLIMIT_DATA, resource.RLIMIT_FSIZE, resource.RLIMIT_CORE), map(int, sys.argv[1:4])):
+kinds = resource.RLIMIT_DATA, resource.RLIMIT_FSIZE, resource.RLIMIT_CORE, resource.RLIMIT_CPU
+for kind, value in zip(kinds, map(int, sys.argv[1:5])):
     hard = resource.getrlimit(kind)[1]
     resource.setrlimit(kind, (value if hard == resource.RLIM_INFINITY else min(value, hard),) * 2)
-os.execv(sys.executable, [sys.executable, *sys.argv[4:]])
+os.execv(sys.executable, [sys.executable, *sys.argv[5:]])
 """
 
 
@@ -70,7 +71,8 @@ def started(arguments: Sequence[str], folder: Path, limits: Limits, seed: int) -
     environment |= {"HOME": temporary, "TMPDIR": temporary, "MADE_CACHE": f"{temporary}/cache", "USER": "candidate"}
     environment |= {"PYTHONPATH": _python_path(), "PYTHONHASHSEED": "0", "PATH": "/usr/bin:/bin", "SEED": str(seed)}
     command = bubblewrap.command(folder, scratch, limits.hidden) if is_boxed else []
-    sizes = [int(limits.memory_gb * 2**30), int(limits.output_mb * 2**20), 0]
+    cpu_seconds = int(60 * (limits.minutes + 1) * (os.cpu_count() or 1))  # reached only by one that outlives the watch
+    sizes = [int(limits.memory_gb * 2**30), int(limits.output_mb * 2**20), 0, cpu_seconds]
     command += [sys.executable, "-ISc", WITH_LIMITS, *map(str, sizes), *arguments]
     process = Process(command, environment, folder, scratch, limits)
     try:

@@ -68,8 +68,11 @@ class PredictionTask(Task):
 
     def _evaluate(self, trial: Trial) -> Outcome:
         is_smoke = trial.split == SMOKE
-        drawn = self._split(VALIDATION if is_smoke else trial.split)
-        drawn = drawn.sample(SMOKE_TARGETS if is_smoke else self._settings.size, SAMPLE_SEED)
+        training = self._split("train").sample(SMOKE_TRAINING if is_smoke else self._settings.train_size, SAMPLE_SEED)
+        if is_smoke:  # formulas that it has seen, as a few crystals may lack the others' elements
+            drawn = training.sample(SMOKE_TARGETS, SAMPLE_SEED)
+        else:
+            drawn = self._split(trial.split).sample(self._settings.size, SAMPLE_SEED)
         by_formula = defaultdict(list)
         for target in primitive_targets(drawn):
             by_formula[target.crystal.reduced_formula].append(target.crystal)
@@ -80,9 +83,6 @@ class PredictionTask(Task):
         request = {"sets": [[dict(sorted(crystal.amounts.items())) for crystal in each] for each in sets]}
         (folder / inside.REQUEST).write_text(json.dumps(request | {"minutes": minutes, "trains": trial.split != TEST}))
         if trial.split != TEST:  # there it has the model from its first run, which is the one that is exported
-            training = self._split("train").sample(
-                SMOKE_TRAINING if is_smoke else self._settings.train_size, SAMPLE_SEED
-            )
             ase.io.write(folder / inside.TRAINING, [crystal.atoms for crystal in training.crystals], format="extxyz")
         limits = trial.hiding([self._settings.data, *sandbox.copies_of(SHIPPED_WEIGHTS)]).limits
         with sandbox.started(["-m", inside.__name__], folder, limits, trial.seed) as process:
