@@ -14,7 +14,7 @@ def on_files(files: Any, config: Any) -> Any:
         *ROOT.glob("benchmarks/*.md"),
         *ROOT.glob("benchmarks/*.png"),
         *ROOT.glob("benchmarks/*.csv"),
-        *ROOT.glob("benchmarks/tracks/*.py"),
+        *ROOT.glob("benchmarks/**/*.py"),
         *ROOT.glob("examples/*.py"),
     ]
     for path in outside:
