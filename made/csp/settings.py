@@ -30,6 +30,7 @@ class CspSettings(Settings):
         maskgxt = {"type": "maskgxt", "weights": self.weights}
         defaults: dict[str, Any] = {
             "template": template,
+            "template-net": template,
             "maskgxt": maskgxt,
             "hybrid": {"generators": [template, maskgxt]},
         }

@@ -39,6 +39,7 @@ BUILT_IN = {
         "random": "generators.random_cells:RandomGenerator",
         "symmetric": "generators.symmetric:SymmetricGenerator",
         "template": "generators.templates:TemplateGenerator",
+        "template-net": "generators.templates:TemplateNetGenerator",
         "maskgxt": "generators.maskgxt:MaskGxtGenerator",
         "hybrid": "generators.predictors:HybridGenerator",
         "files": "generators.files:FileGenerator",

@@ -91,7 +91,7 @@ def cheapest(source: TemplateIndex, formula: Formula, own_formula: bool) -> Iter
 def profile(substitution: Substitution) -> np.ndarray:
     """Neighbours in shells around each element, by element. It tells structures apart far quicker than a matcher."""
     order = np.argsort(substitution.numbers)
-    return _group_profile(substitution.template)[order][:, order]
+    return group_profile(substitution.template)[order][:, order]
 
 
 def distance(first: np.ndarray, second: np.ndarray) -> float:
@@ -99,7 +99,7 @@ def distance(first: np.ndarray, second: np.ndarray) -> float:
 
 
 @functools.lru_cache(maxsize=50_000)
-def _group_profile(template: Template) -> np.ndarray:
+def group_profile(template: Template) -> np.ndarray:
     crystal = template.crystal
     cell = crystal.cell / crystal.volume_per_atom ** (1 / 3)
     atoms, _, lengths = geometry.neighbours(cell, crystal.fractions @ cell, SHELLS[-1] + 3 * SHELL_WIDTH)

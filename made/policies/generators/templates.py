@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from ase.data import atomic_numbers
 
-from made._utils import tracked
+from made._utils import file_hash, tracked
 from made.crystals import Crystal, Formula, FormulaSpace, System, formula_text
 from made.envs import State
 from made.errors import MadeError
 from made.io import datasets
-from made.models.templates import index, predictor
+from made.models.templates import index, network, predictor
 from made.policies.generators.predictors import Polymorphs, Predictor, assign_ranked, count_formulas
 
 SPARE_RANKS = 3
@@ -36,7 +36,7 @@ class TemplateGenerator(Predictor):
         source = self._source_in(state)
         for formula in formulas:
             used = given[formula_text(formula)]
-            ranked = predictor.ranked(source, formula, len(used) + n + SPARE_RANKS, self.own_formula)
+            ranked = self._ranked(source, formula, len(used) + n + SPARE_RANKS)
             places = np.log1p(np.arange(len(ranked))) - state.rng.gumbel(size=len(ranked))
             chosen = np.lexsort((places, np.isin(range(len(ranked)), list(used))))[:n].tolist()
             crystals += [ranked[rank].crystal for rank in chosen]
@@ -47,7 +47,7 @@ class TemplateGenerator(Predictor):
         source = self._source
 
         def best(formula: Formula, n: int) -> list[Crystal]:
-            return [each.crystal for each in predictor.ranked(source, formula, n, self.own_formula)]
+            return [each.crystal for each in self._ranked(source, formula, n)]
 
         return [
             assign_ranked(polymorphs, {text: best(formula, n) for text, formula, n in count_formulas(polymorphs)})
@@ -59,6 +59,9 @@ class TemplateGenerator(Predictor):
 
     def identity(self) -> dict[str, Any]:
         return {"library": f"content {datasets.open_dataset(self._path).content_hash}"} if self._path else {}
+
+    def _ranked(self, source: index.TemplateIndex, formula: Formula, n: int) -> list[predictor.Substitution]:
+        return predictor.ranked(source, formula, n, self.own_formula)
 
     @property
     def _path(self) -> str | None:
@@ -82,6 +85,24 @@ class TemplateGenerator(Predictor):
         return _index_without(
             _library_index(datasets.open_dataset(self._path)) if self._path else None, state.elements, least
         )
+
+
+class TemplateNetGenerator(TemplateGenerator):
+    """The same substitutions, in the order given by a network that looks at each one's structure and elements."""
+
+    @property
+    def trained_on(self) -> str:
+        return network.stored()[1]["data"]
+
+    def was_trained_on(self, formula: str) -> bool:
+        """It orders templates, and holds no structure."""
+        return False
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"weights": f"sha256 {file_hash(network.WEIGHTS)}"}
+
+    def _ranked(self, source: index.TemplateIndex, formula: Formula, n: int) -> list[predictor.Substitution]:
+        return network.ranked(source, formula, n, self.own_formula)
 
 
 _library_index = functools.lru_cache(maxsize=2)(index.LibraryIndex)
