@@ -17,9 +17,12 @@ def main(arguments: Namespace) -> int:
             f"Validation: match rate {best['match_rate']:.1%}, METRe {best['metre']:.1%}. The curves are beside them."
         )
         return 0
-    first, last = curve["discoveries"].iloc[[0, -1]]
+    first, last = curve[settings["reward"]].iloc[[0, -1]]
     stage = "planner" if settings["env"] == "composition" else "selector"
-    print(f"Discoveries an episode: {first:.1f} at first, {last:.1f} at the end.")
+    if settings["reward"] == "hull_gain":
+        print(f"Hull gain an episode: {first:.4f} eV/atom at first, {last:.4f} at the end.")
+    else:
+        print(f"Discoveries an episode: {first:.1f} at first, {last:.1f} at the end.")
     print(
         f"The agent and its curve are in {settings['out']}. In a policy, it is `{stage}: {{type: agent, path: ...}}`."
     )

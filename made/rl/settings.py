@@ -11,6 +11,7 @@ ENV_KEYS = {
     "pool",
     "oracle",
     "known",
+    "reward",
     "shaping",
     "generator",
     "selector",
@@ -30,6 +31,7 @@ class AgentTraining(CoreRules):
     selector: Any = None  # composition only
     surrogate: Any = None  # selection only, as is the next
     candidates: PositiveInt | None = None
+    reward: Literal["discoveries", "hull_gain"] = "discoveries"
     shaping: NonNegativeFloat = 0.0
 
     steps: PositiveInt = 100_000

@@ -5,12 +5,14 @@ stable-baselines3's own files are pickles, so they are neither written nor read.
 
 import io
 import time
+from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
 import pandas as pd
 import torch
+from gymnasium.wrappers import TransformReward
 from matplotlib.figure import Figure
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
@@ -38,6 +40,8 @@ STATE_VERSION = 1
 STATE_FILE = "state.safetensors"
 FREE_TO_CHANGE = {"steps", "minutes", "out"}
 CURVE_EVERY_SECONDS = 30.0
+REWARD_UNITS = {"discoveries": 1.0, "hull_gain": 0.01}  # PPO's critic learns best from rewards of about 1
+REWARD_LABELS = {"discoveries": "Discoveries", "hull_gain": "Hull gain (eV/atom)"}
 
 Curve = list[dict[str, float]]
 
@@ -61,9 +65,11 @@ class _AgentRun:
         self.recipe = without_secrets(settings.model_dump(mode="json", exclude=FREE_TO_CHANGE))
         self.recipe["pool"] = self.env.pool and f"sha256 {self.env.pool.content_hash}"
         self.recipe["systems"] = list(map(system_name, self.env.systems))
+        self.unit = unit = REWARD_UNITS[settings.reward]
+        scaled = [partial(TransformReward, env, lambda reward: reward / unit) for env in envs]
         self.model = MaskablePPO(
             RowPolicy,
-            VecMonitor(DummyVecEnv([lambda env=env: env for env in envs]), info_keywords=("discoveries",)),
+            VecMonitor(DummyVecEnv([*scaled]), info_keywords=("discoveries",)),
             learning_rate=settings.learning_rate,
             n_steps=settings.rollout_steps,
             batch_size=settings.batch_size,
@@ -86,7 +92,7 @@ class _AgentRun:
                 self._save()
                 update(min(int(self._total("steps")), settings.steps))
                 if time.monotonic() - drawn > CURVE_EVERY_SECONDS:
-                    notice("{steps:,} steps: {discoveries:.1f} discoveries an episode".format(**self.curve[-1]))
+                    notice(f"{self._total('steps'):,} steps. {self._label}: {self._total(settings.reward):.3g}")
                     self._draw()
                     drawn = time.monotonic()
         self._draw()
@@ -104,6 +110,13 @@ class _AgentRun:
                 "discoveries": float(np.mean([episode["discoveries"] for episode in self.model.ep_info_buffer])),
             }
         )
+        if self.settings.reward == "hull_gain":
+            returns = [episode["r"] for episode in self.model.ep_info_buffer]
+            self.curve[-1]["hull_gain"] = self.unit * float(np.mean(returns))
+
+    @property
+    def _label(self) -> str:
+        return f"{REWARD_LABELS[self.settings.reward]} in {self.settings.budget} queries"
 
     def _total(self, name: str) -> float:
         return self.curve[-1][name] if self.curve else 0
@@ -141,8 +154,8 @@ class _AgentRun:
     def _draw(self) -> None:
         table = pd.DataFrame(self.curve)
         figure = Figure(figsize=(6, 3.5), layout="constrained")
-        axes = figure.add_subplot(xlabel="Steps", ylabel=f"Discoveries in {self.settings.budget} queries")
-        axes.plot(table["steps"], table["discoveries"])
+        axes = figure.add_subplot(xlabel="Steps", ylabel=self._label)
+        axes.plot(table["steps"], table[self.settings.reward])
         axes.set_ylim(bottom=0)
         figure.savefig(picture := io.BytesIO(), format="png", dpi=150)
         write_files(self.settings.out, {"curve.csv": as_csv(table), "curve.png": picture.getvalue()})

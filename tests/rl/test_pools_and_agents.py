@@ -179,3 +179,25 @@ def test_version_1_pools_and_agents_still_open_and_resume(tmp_path):
     curve = pd.read_csv(tmp_path / "agent/curve.csv")
     (stored,) = array_files.read(FIXTURES / "agent-v1/state.safetensors", "made-agent-state", 1, "")[1]["curve"]
     assert curve["steps"].tolist() == [8, 16] and curve.iloc[0].to_dict() == pytest.approx(stored)  # timing and all
+
+
+def test_training_on_hull_gain_logs_the_gain_in_ev_and_keeps_to_that_reward(tmp_path, capsys):
+    words = [
+        "train",
+        "rl",
+        "systems=[Li-Pb-Tl]",
+        "budget=8",
+        "envs=8",
+        "rollout_steps=64",
+        "steps=1",
+        f"out={tmp_path}",
+    ]
+    assert main([*words, "reward=hull_gain"]) == 0 and "Hull gain an episode" in capsys.readouterr().out
+    env = gymnasium.make("made/Selection-v0", pool="quickstart", system="Li-Pb-Tl", budget=8, reward="hull_gain")
+    returns = []
+    for seed in range(64):
+        env.reset(seed=seed)
+        returns.append(sum(env.step(0)[1] for _ in range(8)))
+    # An untrained agent picks at random too.
+    assert pd.read_csv(tmp_path / "curve.csv")["hull_gain"][0] == pytest.approx(np.mean(returns), rel=0.5)
+    assert main(words) == 2 and "reward from hull_gain to discoveries" in capsys.readouterr().err.replace("'", "")
