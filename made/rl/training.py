@@ -66,7 +66,7 @@ class _AgentRun:
         self.recipe["pool"] = self.env.pool and f"sha256 {self.env.pool.content_hash}"
         self.recipe["systems"] = list(map(system_name, self.env.systems))
         self.unit = unit = REWARD_UNITS[settings.reward]
-        scaled = [partial(TransformReward, env, lambda reward: reward / unit) for env in envs]
+        scaled = [partial(TransformReward, env, lambda reward: float(reward) / unit) for env in envs]
         self.model = MaskablePPO(
             RowPolicy,
             VecMonitor(DummyVecEnv([*scaled]), info_keywords=("discoveries",)),
