@@ -21,6 +21,7 @@ from made.policies.component import Component
 FORMAT = "made-agent"
 VERSION = 1
 AGENT_FILE = "agent.safetensors"
+SHIPPED = {"hull-gain": Path(__file__).with_name("selectors") / "hull-gain-agent.safetensors"}
 REMEDY = f"Give the {AGENT_FILE} that `made train rl` wrote, or its folder."
 COLUMNS = {
     "composition": [*features.FORMULA_COLUMNS, *features.EPISODE_COLUMNS],
@@ -93,6 +94,10 @@ class AgentSelector(_AgentComponent):
     env: ClassVar[str] = "selection"
     oracle: Any = None  # the surrogate; by default the one that it was trained with
 
+    def was_trained_on(self, formula: str) -> bool:
+        """It only judges what others propose."""
+        return False
+
     def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
         def candidate_features() -> features.CandidateFeatures:
             return features.CandidateFeatures(
@@ -127,6 +132,8 @@ class AgentSelector(_AgentComponent):
 
 
 def _located(place: str | Path) -> Path:
+    if place in SHIPPED and not Path(place).exists():
+        return SHIPPED[str(place)]
     path = existing_path(place, "agent", REMEDY)
     return existing_path(path / AGENT_FILE, "agent", REMEDY) if path.is_dir() else path
 

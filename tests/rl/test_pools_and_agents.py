@@ -201,3 +201,9 @@ def test_training_on_hull_gain_logs_the_gain_in_ev_and_keeps_to_that_reward(tmp_
     # An untrained agent picks at random too.
     assert pd.read_csv(tmp_path / "curve.csv")["hull_gain"][0] == pytest.approx(np.mean(returns), rel=0.5)
     assert main(words) == 2 and "reward from hull_gain to discoveries" in capsys.readouterr().err.replace("'", "")
+
+
+def test_the_shipped_agent_lowers_the_hull_more_than_random_picks_on_a_system_it_never_saw(tmp_path):
+    keys = {"pool": "quickstart", "systems": ["Pr-Sn-Tm"], "budget": 6, "episodes": 4, "workers": 1, "out": tmp_path}
+    gains = made.run(policies=["random", "template-agent"], **keys).episodes.groupby("policy")["hull_gain"].mean()
+    assert gains["template-agent"] > 2 * gains["random"] and gains["template-agent"] > 0.001
