@@ -13,7 +13,7 @@ from made.crystals import Crystal, why_not_solid
 from made.hull import Hull
 from made.known import implausibility
 from made.oracles.stepwise import StepwiseRelaxation, advance_all
-from made.policies import State
+from made.policies import Query, State
 from made.policies.adaptive.error_model import Candidate, SurrogateErrorModel
 from made.policies.hull_search import forecast
 from made.policies.hull_search.gain import expected_gains
@@ -31,6 +31,7 @@ RELATIVE_COST = 2.5
 NEAR_HULL = 0.035  # eV/atom
 SAME_SURROUNDINGS = 0.02  # as a share of the neighbour counts
 SAME_ENERGY = 0.003  # eV/atom
+FAR_TOO_HIGH = 0.06  # eV/atom above the estimate: four times the usual scatter between potentials
 
 
 @dataclass(eq=False)
@@ -55,6 +56,7 @@ class Screening:
         self._error_model = SurrogateErrorModel(state)
         self._sent: dict[Crystal, Trial] = {}
         self._answers_seen = 0
+        self._doubted: tuple[Candidate, Query] | None = None
         self._seen: defaultdict[str, list[Candidate]] = defaultdict(list)  # relaxed, by reduced formula
         self._learn_known(state, known_entries)
 
@@ -62,7 +64,7 @@ class Screening:
         """Learn from the oracle's new answers, and correct every estimate."""
         for query in state.queries[self._answers_seen :]:
             if query.submitted and (trial := self._sent.pop(query.submitted, None)) and trial.relaxation.result:
-                self._error_model.learn(trial.candidate, query)
+                self._learn(trial, query)
         self._answers_seen = len(state.queries)
         self._estimate([*self.paused, *self.relaxed, *self._sent.values()])
         self.hull = _lowered(self.hull_with_pending(state), self.relaxed)
@@ -117,6 +119,21 @@ class Screening:
         """Forget the trials that began as any other crystal."""
         self.paused = [trial for trial in self.paused if trial.given in crystals]
         self.relaxed = [trial for trial in self.relaxed if trial.given in crystals]
+
+    def _learn(self, trial: Trial, query: Query) -> None:
+        """A first answer that is far too high counts only if the next one is too.
+
+        The deepest of thousands is the likeliest to be a false minimum. Alone, it would be taken for a bias of every
+        candidate, and none would seem worth relaxing or submitting again.
+        """
+        is_too_high = query.energy_per_atom is not None and query.energy_per_atom > trial.energy + FAR_TOO_HIGH
+        if is_too_high and query.step == 1:
+            self._doubted = trial.candidate, query
+            return
+        if is_too_high and self._doubted:
+            self._error_model.learn(*self._doubted)
+        self._doubted = None
+        self._error_model.learn(trial.candidate, query)
 
     def _advance(self, trials: list[Trial], state: State) -> None:
         """Each pause comes half as many calls again after the start, so few calls go to one that turns out high."""

@@ -151,3 +151,21 @@ def test_on_a_pool_the_selector_takes_its_estimates_and_the_policy_is_refused(tm
     assert gains.set_index("policy")["hull_gain"].idxmax() == "selecting" and gains["hull_gain"].max() > 0
     with pytest.raises(made.MadeError, match="without `pool`"):
         made.run(*POOLED, policies=["hull-search"], out=tmp_path / "b")
+
+
+@pytest.mark.slow
+def test_a_false_minimum_as_first_answer_does_not_raise_every_other_estimate():
+    """SevenNet-0 puts cubic Al3Nb 0.1 eV/atom lower than SevenNet-l3i5 does."""
+    env = started("Al-Nb", oracle="sevennet-l3i5")
+    screening = made.policies.load("hull-search").screening(env.state)
+    false = bulk("Al", "fcc", a=4.0, cubic=True)
+    false.symbols[0] = "Nb"
+    screening.begin([Crystal.of(false), Crystal.of(b2("AlNb", 3.25))], "given", env.state)
+    screening.go_on(100, env.state)
+    other, first = sorted(screening.relaxed, key=lambda trial: len(trial.given))
+    expected = other.energy
+    screening.remove(first, sent_as=first.candidate.crystal)
+    env.step(first.candidate.crystal.structure)
+    assert env.state.queries[0].energy_per_atom > first.energy + 0.08
+    screening.catch_up(env.state)
+    assert other.energy == pytest.approx(expected, abs=0.005)
