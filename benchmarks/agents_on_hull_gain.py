@@ -29,7 +29,10 @@ SYSTEMS = {
     "validation": """Ca-Ir-V B-Hf-Li Al-Bi-Cl Mn-Nb-Nd-Zn Rh-Si-Y La-N-Sm Au-Na-Nb Co-Ir-Mg-N F-Ta-Y Co-La-Ru Ir-Mn-S
         Ca-Nd-P-Pb""",
     "test": """Pt-Sb-Sc Br-Mn-Sn Mn-Na-P Al-Li-Se Au-C-Er Cl-Na-Sn-Ta As-Li-Mn Ho-Ni-Se Cl-Cu-Rh Er-Mo-O Bi-Br-Er
-        F-Nb-Pb-Sm Au-Rh-Sb Fe-Ge-Pd K-O-Ru Cl-Nd-W Bi-C-W C-Cu-Pb-Pd Fe-S-W B-Na-Ru""",
+        F-Nb-Pb-Sm Au-Rh-Sb Fe-Ge-Pd K-O-Ru Cl-Nd-W Bi-C-W C-Cu-Pb-Pd Fe-S-W B-Na-Ru C-Ca-Rb As-La-Ni Ag-Br-W Er-Pb-Si
+        Au-Co-F F-K-Na-W Ag-Nd-Se K-Li-Si Ba-Si-V Br-Cu-Ir Al-K-Te Fe-Ga-Se-Zr N-Pd-Ta Cr-F-Zr Al-As-Co Cu-F-Mg N-Na-Sr
+        Ag-Co-Ge-Rb As-Nd-Sr Cu-P-Rb P-Pt-W Br-Sc-Zn Ba-Ca-Ge Nd-Pd-Pt-S Br-Mg-Pb Br-Mo-Nd B-In-Sc Bi-F-Zn B-Ir-Zn
+        As-Bi-Nb-Rh Ru-Sc-Se Ba-Bi-Sb Cr-Si-Zn La-Rh-S Te-V-Zn Cr-Se-Sm-Ti As-Cr-W Mg-Ni-S Hf-Sc-Si Br-Fe-Rb""",
 }
 POOL = {
     "oracle": {"type": "sevennet-0", "optimiser": "bfgs", "fmax": 0.05, "max_steps": 100},
