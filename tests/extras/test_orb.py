@@ -9,15 +9,6 @@ from made._utils.torch_state import TorchState
 from made.oracles.potentials.orb import WEIGHTS
 
 pretrained = pytest.importorskip("orb_models.forcefield.pretrained", reason="needs the orb extra; run `make test-orb`")
-import torch  # noqa: E402
-
-
-@pytest.fixture(scope="module")
-def weights(tmp_path_factory):
-    torch.manual_seed(0)
-    path = tmp_path_factory.mktemp("orb") / "random.ckpt"
-    torch.save(pretrained.orb_v3_conservative_architecture(device="cpu").state_dict(), path)
-    return str(path)
 
 
 def answers(calculator):
@@ -40,21 +31,21 @@ def own_calculator(weights, precision):
 @pytest.mark.parametrize(
     ("ours", "theirs", "error"), [("float32", "float32-high", 1e-5), ("float64", "float64", 1e-10)]
 )
-def test_it_gives_the_packages_answers_and_leaves_torch_as_it_was(ours, theirs, error, weights):
+def test_it_gives_the_packages_answers_and_leaves_torch_as_it_was(ours, theirs, error, orb_weights):
     before = TorchState.current()
     with TorchState.for_precision(ours).applied():  # the package makes its constants before it sets the precision
-        expected = answers(own_calculator(weights, theirs))
-    oracle = made.oracles.load("orb-v3", weights=weights, precision=ours, max_steps=0)
+        expected = answers(own_calculator(orb_weights, theirs))
+    oracle = made.oracles.load("orb-v3", weights=orb_weights, precision=ours, max_steps=0)
     assert np.abs(expected[1:]).max() > 1e-4
     np.testing.assert_allclose(answers(oracle.calculator()), expected, rtol=10 * error, atol=error)
     assert oracle.evaluate(rattled(l12(), 0.1, 0.05)).energy_per_atom == pytest.approx(expected[0] / 4, rel=1e-4)
     assert TorchState.current() == before
 
 
-def test_a_batch_gives_what_single_relaxations_do_and_is_one_call(weights):
-    results = assert_batches_change_nothing("orb-v3", weights=weights, max_steps=2, fmax=1e-9)
+def test_a_batch_gives_what_single_relaxations_do_and_is_one_call(orb_weights):
+    results = assert_batches_change_nothing("orb-v3", weights=orb_weights, max_steps=2, fmax=1e-9)
     assert [result.steps for result in results] == [2] * 4
-    oracle = made.oracles.load("orb-v3", weights=weights, max_steps=0, batch_size=3)
+    oracle = made.oracles.load("orb-v3", weights=orb_weights, max_steps=0, batch_size=3)
     calls = []
     oracle.calculator().model.register_forward_hook(lambda model, given, out: calls.append(len(given[0].n_node)))
     oracle.evaluate_many([rattled(l12(), seed=seed) for seed in range(3)])
@@ -65,8 +56,8 @@ def test_the_address_of_the_weights_is_the_packages_own():
     assert WEIGHTS.origin in pretrained.orb_v3_conservative_inf_omat.__defaults__
 
 
-def test_a_run_prints_only_its_own_table_to_stdout(weights, tmp_path):
-    settings = ["oracle=orb-v3", f"oracle.weights={weights}", "oracle.max_steps=1", "budget=1", "policies=[random]"]
+def test_a_run_prints_only_its_own_table_to_stdout(orb_weights, tmp_path):
+    settings = ["oracle=orb-v3", f"oracle.weights={orb_weights}", "oracle.max_steps=1", "budget=1", "policies=[random]"]
     done = made_command("run", *QUICK, *settings, f"out={tmp_path}")
     results = made.load_results(tmp_path)
     assert results.settings["oracle"]["engine"].startswith("orb-models 0.") and len(results.queries) == 1

@@ -37,17 +37,6 @@ def assert_matches(oracle, expected):
 
 
 @pytest.fixture(scope="module")
-def orb_weights(tmp_path_factory):
-    """At full size, as the package's loader knows no other."""
-    from orb_models.forcefield import pretrained
-
-    torch.manual_seed(0)
-    path = tmp_path_factory.mktemp("orb") / "random.ckpt"
-    torch.save(pretrained.orb_v3_conservative_architecture(device="cpu").state_dict(), path)
-    return str(path)
-
-
-@pytest.fixture(scope="module")
 def mace_weights(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
