@@ -1,9 +1,11 @@
 """The manual's examples run as written, and its links and figures are right."""
 
+import os
 import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -128,6 +130,19 @@ def test_the_calculator_and_the_targets_in_the_docs_are_valid(tmp_path):
     assert made.oracles.load(tmp_path / "lj.yaml").evaluate(b2()).status == "ok"
     (tmp_path / "targets.yaml").write_text(blocks("docs/scoring.md", "yaml")[0])
     assert list(compose(str(tmp_path / "targets.yaml")).objectives) == ["density", "bulk_modulus", "lithium"]
+
+
+def test_the_worked_search_opens_and_has_the_scores_that_its_page_gives(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    (commands,) = blocks("docs/search-example.md", "sh")
+    subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    page = (ROOT / "docs/search-example.md").read_text()
+    nodes = made.search.show(tmp_path / "results/example")
+    given = re.findall(r"^\| \d+ \|.*\| (0\.\d\d|buggy)", page, re.MULTILINE)
+    assert given == [f"{score:.2f}".replace("nan", "buggy") for score in nodes["score"]] and len(given) > 25
+    assert f"the best | {given[nodes.attrs['best'] - 1]} | {nodes.attrs['test']['best']['score']:.2f} |" in page
+    assert hasattr(made.policies.load(f"{tmp_path}/results/example-best/program.py:Policy"), "propose")
 
 
 def test_every_setting_is_documented():
