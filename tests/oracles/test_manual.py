@@ -1,7 +1,7 @@
 """`oracle=manual`, with the real pw.x, with public VASP outputs, and with extended XYZ."""
 
 import gzip
-import os
+import itertools
 import re
 import shutil
 import subprocess
@@ -92,10 +92,15 @@ oracle:
     assert queries["energy_per_atom"][2] == pytest.approx(rydbergs * 13.605693 / 2, abs=1e-4)
 
 
+CALLS = itertools.count(1)
+
+
 class Unrepeatable:
+    """Never proposes a cell twice. Its L1₂ stays smaller than EMT's 3.66 Å, so it is never relaxed as it stands."""
+
     def propose(self, state):
         atoms = [b2(), l12(), b1(), b2("NiAl", 1e-2)][state.step - 1]
-        atoms.set_cell(atoms.cell * (1 + os.urandom(1)[0] / 1e4), scale_atoms=True)
+        atoms.set_cell(atoms.cell * (1 - next(CALLS) / 1e4), scale_atoms=True)
         return atoms
 
 
