@@ -83,8 +83,8 @@ def test_episodes_with_the_same_first_prompt_are_asked_separately(run, llm, tmp_
 
 
 def test_rate_limits_errors_and_time_outs_are_waited_out(run, llm, tmp_path):
-    llm.script = [(429, "Slow down."), (500, "Oops."), (503, "Busy."), 2.0]
-    output = run("llm.timeout_seconds=0.5")
+    llm.script = [(429, "Slow down."), (500, "Oops."), (503, "Busy."), 6.0]
+    output = run("llm.timeout_seconds=3")  # long enough for the other requests on a busy machine
     assert [line.rpartition(" in ")[2] for line in output.splitlines() if "Trying again" in line] == [
         f"{wait} s." for wait in (0.02, 0.02, 0.04, 0.08)
     ]
