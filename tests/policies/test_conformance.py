@@ -108,6 +108,7 @@ def test_each_fault_is_caught(check, faulty, fault):
         ({"selector": {"type": "weighted", "selectors": ["random"], "weights": [1, 2]}}, "needs 1 numbers"),
         ({"selector": {"oracle": "emt"}}, "is not a selector"),
         ({"selector": "collections:Counter"}, "needs a method `score`"),
+        ("template.surrogate", "module template, which is not installed.*made list"),
         ("./nowhere.py:Mine", "nowhere.py does not exist"),
         (f"{ROOT}/policies/example.py", "names no class"),
         (f"{ROOT}/policies/example.py:Substitue", "Did you mean 'Substitute'"),

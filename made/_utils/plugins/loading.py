@@ -33,6 +33,11 @@ def load_object(reference: str) -> Any:
     except MadeError:
         raise
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == location.partition(".")[0]:
+            raise MadeError(
+                f"{reference!r} is read as a class in the module {error.name}, which is not installed. "
+                "Install it, write ./file.py:Class for a file, or see `made list` for the built-in names."
+            ) from error
         raise MadeError(f"Cannot import {location}, for {reference!r}: {describe(error)}") from error
     if not hasattr(module, attribute):
         choices = [name for name, value in vars(module).items() if callable(value) and not name.startswith("_")]

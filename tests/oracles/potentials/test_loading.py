@@ -39,6 +39,7 @@ def test_a_model_keeps_its_own_defaults_however_it_is_named():
     ("oracle", "settings", "message"),
     [
         ("sevenet-0", {}, "Did you mean 'sevennet-0'"),
+        ("sevennet.0", {}, "module sevennet, which is not installed.*made list"),
         ("emt", {"fmx": 1}, "Did you mean 'oracle.fmax'"),
         ("emt", {"fmax": -1}, "oracle.fmax=-1 is not valid"),
         ("emt", {"engine": "stock"}, "oracle.engine does not apply to emt"),
