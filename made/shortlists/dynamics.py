@@ -21,7 +21,7 @@ from made.shortlists.phases import Phase
 from made.shortlists.phonons import IMAGINARY_BELOW, Bands, Mode, Phonons, along_modes, cells_for, strained
 from made.shortlists.settings import ShortlistSettings
 
-VERSION = 1  # of stored results: raise it when they can change
+VERSION = 3  # of stored results: raise it when they can change
 MAX_DESCENTS = 3
 MODES_FOLLOWED = 2  # in each descent
 DIP_BELOW = -0.3  # THz; interpolation alone takes the acoustic bands of a stable crystal a little below zero
@@ -100,10 +100,7 @@ def _check(
         bands = phonons.bands()
         max_cells = max(1, max_atoms // len(crystal))
         followed = _to_follow(modes, max_cells)
-        waves = [(mode, phonons.polarisation(mode, rng)) for mode in followed]
-        starts = [along_modes(crystal, [wave]) for wave in waves]
-        if len(waves) > 1 and cells_for(followed) <= max_cells:  # as a perovskite's two tilts go together
-            starts.append(along_modes(crystal, waves))
+        starts = _distortions(phonons, followed, max_cells, rng)
         # Not symmetrised first, which would undo a small distortion.
         fallen = oracle.evaluate_many([strained(each, rng) for each in starts or [crystal]])
         if errors := [each.reason for each in fallen if each.status == Status.ERROR]:
@@ -117,6 +114,18 @@ def _check(
     is_open = modes and modes[0].frequency < DIP_BELOW and not any(modes[0] is mode for mode in (softest, *followed))
     dip = modes[0].frequency if is_open else None
     return Dynamics(softest.frequency if softest else 0.0, bands, was_followed, lower is None, dip), lower
+
+
+def _distortions(phonons: Phonons, modes: list[Mode], max_cells: int, rng: np.random.Generator) -> list[Crystal]:
+    """Along each mode, along all of them together, and along further mixtures of the first."""
+    if not modes:
+        return []
+    polarisations = [phonons.polarisations(mode, rng) for mode in modes]
+    waves = [(mode, each[0]) for mode, each in zip(modes, polarisations, strict=True)]
+    choices = [[wave] for wave in waves] + [[(modes[0], mixture)] for mixture in polarisations[0][1:]]
+    if len(waves) > 1 and cells_for(modes) <= max_cells:  # as a perovskite's two tilts go together
+        choices.append(waves)
+    return [along_modes(phonons.crystal, choice) for choice in choices]
 
 
 def _to_follow(modes: list[Mode], max_order: int) -> list[Mode]:

@@ -19,6 +19,7 @@ IMAGINARY_BELOW = -0.1  # THz; as in phonopy, an imaginary frequency is written 
 NO_SPLITTING = "There is no non-analytic correction, so the optical modes of a polar crystal lack LO-TO splitting."
 BAND_POINTS = 120
 INTERPOLATED_ORDERS = (2, 3, 4)  # the wave vectors that repeat after this many cells are searched too
+MIXTURES = 8  # one in four leads CuAu, as caesium chloride, to the lower of its two minima with EMT
 AMPLITUDE = 0.15  # Å, of the atom that moves most
 RATTLE = 0.01  # Å
 STRAIN = 0.01
@@ -93,15 +94,17 @@ class Phonons:
             kept = values if any(q) else np.delete(values, abs(values).argsort()[:3])
             if len(kept):
                 modes.append(Mode(float(kept[0]), np.array(q), q in exact))
-        return sorted(modes, key=lambda mode: mode.frequency)
+        return sorted(modes, key=lambda mode: round(mode.frequency, 3))  # so that rounding errors break no tie
 
-    def polarisation(self, mode: Mode, rng: np.random.Generator) -> np.ndarray:
-        """Each atom's complex amplitude. Degenerate modes are mixed at random, so that no symmetry is imposed."""
+    def polarisations(self, mode: Mode, rng: np.random.Generator) -> list[np.ndarray]:
+        """Each atom's complex amplitude. Degenerate modes give several random mixtures, which may fall differently."""
         found = self._phonopy.run_qpoints([mode.q], with_eigenvectors=True)
         assert found.eigenvectors is not None
         vectors = found.eigenvectors[0][:, abs(found.frequencies[0] - mode.frequency) < 0.01]
-        mixed = vectors @ (rng.normal(size=(vectors.shape[1], 2)) @ [1, 1j])
-        return mixed.reshape(-1, 3) / np.sqrt(self.crystal.atoms.get_masses())[:, None]
+        draws = rng.normal(size=(MIXTURES if vectors.shape[1] > 1 else 1, len(vectors), 2)) @ [1, 1j]
+        root_masses = np.sqrt(self.crystal.atoms.get_masses())[:, None]
+        # A projection does not depend on the basis of the modes, which differs between processors.
+        return [(vectors @ (vectors.conj().T @ draw)).reshape(-1, 3) / root_masses for draw in draws]
 
     def bands(self) -> Bands:
         path = self.crystal.atoms.cell.bandpath(npoints=BAND_POINTS)

@@ -94,7 +94,7 @@ def test_moving_along_a_mode_changes_the_energy_as_its_frequency_says(monkeypatc
     phonons = Phonons(start.crystal, oracle.calculator(), 10.0)
     q = np.array([0.25, 0.5, 0.25])
     mode = Mode(phonons.frequencies([q])[0, 1], q, True)
-    moved = along_modes(start.crystal, [(mode, phonons.polarisation(mode, np.random.default_rng(0)))]).atoms
+    moved = along_modes(start.crystal, [(mode, phonons.polarisations(mode, np.random.default_rng(0))[0])]).atoms
     moved.calc = oracle.calculator()
     sites = moved.positions @ np.linalg.inv(start.crystal.cell)
     origin = np.array([start.crystal.fractions[start.crystal.numbers == number][0] for number in moved.numbers])
@@ -102,6 +102,13 @@ def test_moving_along_a_mode_changes_the_energy_as_its_frequency_says(monkeypatc
     rise = moved.get_potential_energy() - len(moved) * start.energy_per_atom
     terahertz = 15.6333 * np.sqrt(2 * rise / (moved.get_masses() @ (moves**2).sum(axis=1)))
     assert len(moved) == 8 and terahertz == pytest.approx(mode.frequency, rel=0.01)
+
+
+@pytest.mark.parametrize("symbols", ["CuAu", "AuCu"])
+def test_a_degenerate_mode_leads_to_the_lower_of_its_minima(symbols):
+    """Most mixtures of the two modes fall to Cmmm, which is 1.7 meV/atom higher."""
+    _, descent = checked(bulk(symbols, "cesiumchloride", a=3.1), "emt", supercell=6.0)
+    assert symmetry.space_group_symbol(descent.lower.crystal) == "Pmma"
 
 
 def test_each_wave_gets_the_smallest_cell_that_holds_it():
