@@ -18,6 +18,7 @@ from made.crystals.formulas import (
     FormulaSpace,
     atomic_numbers_of,
     every_formula,
+    formula_count,
     formula_space,
     formulas_up_to,
     parse_formula,

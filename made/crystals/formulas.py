@@ -124,6 +124,11 @@ def every_formula(elements: System, max_atoms: int) -> FormulaSpace:
     return formulas_up_to(elements, max_atoms)
 
 
+def formula_count(elements: int, max_atoms: int) -> int:
+    """How many `every_formula` gives for a system of this many elements."""
+    return math.comb(max_atoms + elements, elements) - 1 - elements * max_atoms
+
+
 def formulas_up_to(elements: System, max_atoms: int, bounds: Sequence[Bound] = ()) -> FormulaSpace:
     """The formulas of two or more elements within these bounds, or a fixed sample if there are over `MAX_FORMULAS`.
 

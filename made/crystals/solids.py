@@ -9,6 +9,7 @@ import numpy as np
 from ase.data import vdw_alvarez
 from numba import njit
 
+from made._utils.system_caches import system_cache
 from made.crystals import elements, geometry
 from made.crystals.crystal import Crystal, read_only
 from made.crystals.geometry import dot
@@ -19,7 +20,7 @@ DEFAULT_RADIUS = 2.8  # Å, for the few radioactive elements that are in neither
 SHAPES = ("separate atoms or clusters", "separate chains", "separate layers")  # by dimensionality
 
 
-@functools.lru_cache(maxsize=32_768)
+@system_cache(maxsize=32_768)
 def why_not_solid(crystal: Crystal) -> str:
     """Empty for a solid."""
     if (dimensions := dimensionality(crystal)) < 3:

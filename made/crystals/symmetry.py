@@ -11,6 +11,7 @@ import numpy as np
 import spglib
 from numba import njit
 
+from made._utils.system_caches import system_cache
 from made.crystals import geometry
 from made.crystals.crystal import Crystal
 
@@ -48,7 +49,7 @@ def orbits(crystal: Crystal) -> np.ndarray:
     return found.orbits if found else np.arange(len(crystal))
 
 
-@functools.lru_cache(maxsize=4096)
+@system_cache(maxsize=4096)
 def distinct_sites(crystal: Crystal) -> int:
     """How many sets of equivalent sites it has."""
     found = operations(crystal, SYMPREC, mirrors=True)
@@ -188,9 +189,9 @@ def symmetrised(crystal: Crystal, conventional: bool = False, symprec: float = S
     return Crystal(found[2], found[0], found[1]) if found else crystal
 
 
-def space_group_symbol(crystal: Crystal) -> str:
+def space_group_symbol(crystal: Crystal, symprec: float = SYMPREC) -> str:
     """Empty when the symmetry cannot be determined."""
-    found = _ask(spglib.get_symmetry_dataset, crystal)
+    found = _ask(spglib.get_symmetry_dataset, crystal, symprec)
     return found.international if found else ""
 
 

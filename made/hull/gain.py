@@ -9,10 +9,23 @@ NEAREST_FACETS = 24  # a crystal would have to be implausibly low to reach more
 
 
 def expected_gains(hull: Hull, fractions: np.ndarray, distances: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """In eV/atom, for crystals whose energies above the hull are normal, with these means and deviations.
+    """Say how far each of some crystals, whose energies are uncertain, is expected to lower the mean of the hull.
 
-    `distances` has a row for each crystal, and may have a column for each of several guesses. A crystal adds a cone
-    over every facet that it lies below, and a cone's mean depth is the crystal's over the number of elements.
+    A crystal adds a cone over every facet that it lies below. A cone's mean depth is the crystal's over the number of
+    elements.
+
+    Args:
+        hull: Such as `state.hull`.
+        fractions: A row of atomic fractions for each crystal.
+        distances: Each one's expected energy above the hull, in eV/atom. It may have a column for each of several.
+        deviations: The standard deviation of that.
+
+    Returns:
+        The gains in eV/atom, in the shape of `distances`.
+
+    Examples:
+        >>> expected_gains(env.unwrapped.state.hull, np.array([[0.5, 0.5]]), np.array([-0.1]), np.array([0.001]))
+        array([0.05])
     """
     gaps, volumes = _nearest_facets(hull, fractions)
     scales = deviations[:, None, None]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numba import njit
 from pymatgen.core import Composition
 
 from made._utils import SharedByCopies
+from made._utils.system_caches import system_cache
 from made.crystals import Crystal, read_only
 from made.errors import MadeError
 from made.hull.facets import Facets
@@ -196,7 +197,7 @@ def atomic_fractions(composition: object, elements: tuple[str, ...]) -> np.ndarr
     return amounts / amounts.sum(axis=-1, keepdims=True)
 
 
-@lru_cache(maxsize=16_384)
+@system_cache(maxsize=16_384)
 def _fractions_of_crystal(crystal: Crystal, elements: tuple[str, ...]) -> np.ndarray:
     counts = crystal.counts(elements)
     return read_only(

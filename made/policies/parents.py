@@ -30,6 +30,23 @@ def answered(state: State, prefer_symmetric: bool = False) -> dict[Crystal, floa
     }
 
 
+def near_hull(state: State, more: Mapping[Crystal, float] | None = None) -> dict[Crystal, float]:
+    """List the crystals that could be edited: the known ones and the results.
+
+    Args:
+        state: The present one.
+        more: Others, with their estimated energies in eV/atom, such as a `LearnedSearch`'s `energies`.
+
+    Returns:
+        Each one's energy above the hull in eV/atom, plus 0.004 for each distinct site past five.
+
+    Examples:
+        >>> min(near_hull(env.unwrapped.state).values()) < 1e-6
+        np.True_
+    """
+    return distances(answered(state, prefer_symmetric=True) | dict(more or {}), state.hull)
+
+
 def distances(energies: Mapping[Crystal, float], hull: Hull) -> dict[Crystal, float]:
     counts = np.array([crystal.counts(hull.elements) for crystal in energies])
     return dict(zip(energies, hull.e_above_hull(counts, np.array(list(energies.values()))), strict=True))

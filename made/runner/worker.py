@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from made import records
-from made._utils import differences, notice_once, plugins
+from made._utils import differences, notice_once, plugins, system_caches
 from made._utils.workers import Send
 from made.episodes import RoundEvaluator, State
 from made.errors import MadeError, RunStopped, SurrogateBudgetSpent, WaitingForResults, describe, redacted
@@ -39,6 +39,7 @@ class StillWorking:
 
 def play(models: ModelSpecs, record: records.Record, helpers: int, send: Send) -> str:
     """Returns why the episode failed, or nothing."""
+    system_caches.clear_for(record.known.system)
     try:
         models = on_this_node(models)
         with threadpool_limits(1), meter.unmetered(), contextlib.closing(models.load_evaluator(helpers)) as evaluator:

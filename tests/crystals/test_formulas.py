@@ -9,7 +9,7 @@ import smact
 from smact.screening import pauling_test
 
 from made import MadeError
-from made.crystals.formulas import formula_space, parse_formula
+from made.crystals.formulas import every_formula, formula_count, formula_space, parse_formula
 from made.crystals.systems import parse_system
 from made.crystals.validity import smact_valid
 
@@ -106,3 +106,9 @@ def test_systems_as_people_type_them(typed):
 def test_bad_systems(typed, message):
     with pytest.raises(MadeError, match=message):
         parse_system(typed)
+
+
+@pytest.mark.parametrize(("system", "max_atoms"), [("Al-Ni", 2), ("Al-Cu-Ni", 20), ("Al-Cu-Fe-Ni-Ti", 7)])
+def test_formulas_are_counted_without_listing_them(system, max_atoms):
+    elements = parse_system(system)
+    assert formula_count(len(elements), max_atoms) == len(every_formula(elements, max_atoms))

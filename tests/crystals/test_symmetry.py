@@ -33,7 +33,7 @@ def test_the_operations_are_spglibs_for_every_prototype_in_any_cell(symprec, noi
         symmetry.symmetrised(each.crystal, symprec=0.1) for each in aflow_prototypes()[::3] if len(each.crystal) <= 24
     ]
     for crystal in crystals:
-        crystal = edits.shaken(in_another_cell(crystal, rng), noise, rng)
+        crystal = edits.shake(in_another_cell(crystal, rng), noise, rng)
         expected = spglib.get_symmetry((crystal.cell, crystal.fractions, crystal.numbers), symprec)
         found = as_set(crystal, *symmetry.fractional_operations(crystal, symprec))
         disagreements += found != as_set(crystal, expected["rotations"], expected["translations"])
@@ -55,7 +55,7 @@ def test_operations_that_only_just_hold_still_form_a_group():
     rng = np.random.default_rng(0)
     sizes = set()
     for _ in range(40):
-        crystal = edits.shaken(Crystal.of(bulk("NaCl", "rocksalt", a=5.6, cubic=True)), rng.uniform(0.005, 0.02), rng)
+        crystal = edits.shake(Crystal.of(bulk("NaCl", "rocksalt", a=5.6, cubic=True)), rng.uniform(0.005, 0.02), rng)
         matrices, images = symmetry.operations(crystal, 0.05, mirrors=True)
         found = {(*np.rint(m).flat, *image) for m, image in zip(matrices, images, strict=True)}
         g = rng.integers(len(images))

@@ -14,7 +14,7 @@ import made
 from made import policies
 from made.cli import main
 from made.crystals import Crystal, every_formula
-from made.crystals.edits import nearest_allowed
+from made.crystals.random_edits import nearest_allowed
 from made.policies import registry
 from made.policies.generators.random_cells import random_cell
 

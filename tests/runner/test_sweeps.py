@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+import weakref
 
 import ase.io
 import pandas as pd
@@ -19,6 +20,7 @@ from helpers import QUICK, b1, b2, l12, made_command, outcomes
 import made
 from made import records
 from made.cli import main
+from made.crystals import Crystal, why_not_solid
 from made.policies import registry
 
 pytestmark = pytest.mark.slow
@@ -260,3 +262,14 @@ def test_plug_ins_by_import_path_and_entry_point_work_in_workers(tmp_path):
     assert queries.loc["learner", "energy_per_atom"].equals(queries.loc["by-path", "energy_per_atom"])
     assert set(queries.loc["random", "formula"]) == {"AlNi"}
     assert "theirs:Small" in made_command("list", env=environment).stdout
+
+
+def test_a_worker_lets_go_of_crystals_when_its_system_changes(tmp_path):
+    crystal = Crystal.of(bulk("Cu", a=3.6123))
+    why_not_solid(crystal)
+    held = weakref.ref(crystal)
+    del crystal
+    assert held() is not None
+    keys = ["systems=[Al-Ni,Au-Cu]", "oracle=emt", "policies=[random]", "budget=1", "launcher=debug"]
+    assert main(["run", *QUICK, *keys, f"out={tmp_path}/out"]) == 0
+    assert held() is None

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from made._utils.system_caches import system_cache
 from made.crystals import geometry
 from made.crystals.crystal import Crystal
 from made.crystals.matching.screen import TOLERANCES, SortedCell, may_fit, must_fit
@@ -18,7 +19,7 @@ MAX_ELONGATION = 5000.0  # longest lattice vector cubed, over the volume: a 3 x 
 Matcher = Callable[[Crystal, Crystal], bool | None]
 
 
-@functools.lru_cache(maxsize=200_000)
+@system_cache(maxsize=200_000)
 def matches(new: Crystal, old: Crystal) -> bool | None:
     """`StructureMatcher.fit(new, old)`, always in that order; None if the two cannot be compared."""
     if new.reduced_formula != old.reduced_formula:
@@ -77,7 +78,7 @@ def _matcher() -> Any:
     return StructureMatcher(**TOLERANCES)
 
 
-@functools.lru_cache(maxsize=8192)
+@system_cache(maxsize=8192)
 def primitive(crystal: Crystal) -> Any:
     """The reduction that `fit` would repeat on every call; None if it is out of reach."""
     basis = geometry.reduced_cell(np.array(crystal.cell))
@@ -91,7 +92,7 @@ def primitive(crystal: Crystal) -> Any:
         return None
 
 
-@functools.lru_cache(maxsize=8192)
+@system_cache(maxsize=8192)
 def sorted_cell(crystal: Crystal) -> SortedCell | None:
     """The primitive cell as the screen takes it; None if it is out of reach."""
     structure = primitive(crystal)

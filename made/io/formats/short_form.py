@@ -57,7 +57,8 @@ def read(text: str) -> Crystal:
     if Composition(crystal.amounts).fractional_composition != Composition(formula).fractional_composition:
         raise InvalidStructure(f"its sites give {crystal.formula}, not {words[0]}; change the sites or the formula")
     if not parameters.keys() & set("abc"):
-        volume = USUAL_VOLUME_RATIO * dense_volume(crystal.numbers) / len(crystal)
+        if not (volume := USUAL_VOLUME_RATIO * dense_volume(crystal.numbers) / len(crystal)):
+            raise InvalidStructure("no usual volume is known for its elements; give the cell's lengths, as a=4.2")
         scale = (volume / crystal.volume_per_atom) ** (1 / 3)
         crystal = Crystal(crystal.numbers, scale * crystal.cell, crystal.fractions)
     return symmetry.primitive(crystal)

@@ -8,6 +8,7 @@ import numpy as np
 from ase.data import chemical_symbols, covalent_radii
 
 from made._utils.derived import derived
+from made._utils.system_caches import system_cache
 from made.crystals import elements, read_only
 
 # benchmarks/fit_templates.py fitted these, so that exp(-cost) is the odds of a template having the right structure.
@@ -50,7 +51,7 @@ def substitution_costs() -> np.ndarray:
     return read_only(differences() @ list(WEIGHTS.values()))
 
 
-@functools.lru_cache(maxsize=200_000)
+@system_cache(maxsize=200_000)
 def oxidation_states(numbers: tuple[int, ...], counts: tuple[int, ...]) -> tuple[int, ...]:
     """The likeliest neutral choice of one state for each element; zeros for alloys, and where there is none."""
     choices = [state_frequencies().get(chemical_symbols[number], {}) for number in numbers]

@@ -1,6 +1,5 @@
 """From a formula to ranked substitutions: retrieve, score, let alike structures vote together, and rescale."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from ase.data import atomic_numbers
 
+from made._utils.system_caches import system_cache
 from made.crystals import Crystal, Formula, dense_volume, geometry, has_dense_volume, rescaled
 from made.models.templates import chemistry
 from made.models.templates.index import Template, TemplateIndex
@@ -99,7 +99,7 @@ def distance(first: np.ndarray, second: np.ndarray) -> float:
     return 2 * math.sqrt(np.vdot(gap, gap) / np.vdot(total, total))
 
 
-@functools.lru_cache(maxsize=50_000)
+@system_cache(maxsize=50_000)
 def group_profile(template: Template) -> np.ndarray:
     crystal = template.crystal
     cell = crystal.cell / crystal.volume_per_atom ** (1 / 3)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from made.crystals import edits, formula_text
-from made.crystals.edits import nearest_allowed
+from made.crystals import edits, formula_text, random_edits
+from made.crystals.random_edits import nearest_allowed
 from made.models.gaussian_process import Features, Regression
 from made.policies import Crystal, State
 from made.policies.adaptive.scoring import Parent, Parents
@@ -87,7 +87,7 @@ class Redecoration(Source):
     def trials(self, state: State, parents: Parents, count: int) -> list[UnrelaxedCandidate]:
         trials = []
         for parent in parents.draw(IDEAS_PER_TRIAL * count):
-            child = edits.redecorated(parent.crystal, state.elements, state.max_atoms, state.rng)
+            child = random_edits.redecorated(parent.crystal, state.elements, state.max_atoms, state.rng)
             if len(child.amounts) > 1:
                 features = _changes(parent, child, state)
                 child = edits.resized(child, parent.crystal)
@@ -100,7 +100,7 @@ class Rearrangement(Source):
         trials = []
         for parent in parents.draw(IDEAS_PER_TRIAL * count):
             if len(parent.crystal.amounts) > 1:
-                child = edits.rearranged(parent.crystal, state.max_atoms, state.rng)
+                child = random_edits.rearranged(parent.crystal, state.max_atoms, state.rng)
                 trials.append(UnrelaxedCandidate(child, _composition(child.counts(state.elements)), parent.distance))
         return self._best_first(trials, 1, state)
 

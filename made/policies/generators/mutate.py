@@ -9,25 +9,24 @@ import numpy as np
 from pydantic import PositiveInt
 
 from made.crystals import Crystal, Formula, FormulaSpace, formula_text
-from made.crystals.symmetric_edits import SymmetricCells
 from made.episodes import State
 from made.policies import parents
 from made.policies.component import Component
-from made.policies.formula_odds import formula_log_odds
+from made.policies.hull_search.sources import CandidateSources
 
-CHILDREN = 3  # of one parent
+SHARES = {"changed": 0.7, "walked": 0.2, "crossed": 0.1}
 KEPT = 64  # of one formula: the latest, whose parents are the best
 
 
 @dataclass
 class _Children:
-    cells: SymmetricCells
+    sources: CandidateSources
     by_formula: defaultdict[str, deque[Crystal]] = field(default_factory=lambda: defaultdict(partial(deque, [], KEPT)))
     step: int = 0
 
 
 class MutateGenerator(Component):
-    """Substitutes, empties or fills sets of equivalent sites of the crystals near the hull."""
+    """Edits the crystals near the hull: substitutes, empties or fills sites, crosses two, or distorts one."""
 
     size: PositiveInt = 192  # children that are made before each query
 
@@ -42,13 +41,10 @@ class MutateGenerator(Component):
         return [each.pop() for each in waiting for _ in range(min(n, len(each)))]
 
     def _children(self, state: State) -> defaultdict[str, deque[Crystal]]:
-        made = self.remembered(
-            state, lambda: _Children(SymmetricCells(state.formulas, formula_log_odds(state, state.formulas)))
-        )
+        made = self.remembered(state, lambda: _Children(CandidateSources(state, generators=[])))
         if made.step != state.step:
             made.step = state.step
-            heights = parents.distances(parents.answered(state, prefer_symmetric=True), state.hull)
-            for parent in parents.drawn(heights, -(-self.size // CHILDREN), state):
-                for child in made.cells.children(parent, CHILDREN, state.rng):
+            for children in made.sources.draw(self.size, parents.near_hull(state), state, SHARES).values():
+                for child in children:
                     made.by_formula[child.formula].append(child)
         return made.by_formula

@@ -43,6 +43,11 @@ class TemplateGenerator(Predictor):
             used.update(chosen)
         return crystals
 
+    def nearest(self, state: State, formula: Formula, n: int) -> list[Crystal]:
+        """The first `n`, in their order, each with its template's label."""
+        ranked = self._ranked(self._source_in(state), formula, n)
+        return [compressed(each.crystal, state).with_info({"template": each.template.label}) for each in ranked]
+
     def predict(self, sets: Sequence[Polymorphs], rng: np.random.Generator) -> list[list[Crystal | None]]:
         source = self._source
 
