@@ -16,6 +16,7 @@ import torch
 from ase.data import chemical_symbols
 
 from made._utils import array_files
+from made.config import catalog
 from made.crystals.formulas import every_formula
 from made.io import open_dataset
 from made.metrics.tracks import hidden_systems
@@ -33,7 +34,9 @@ TOP = (10, 100)
 def compounds(path):
     dataset = open_dataset(path)
     dataset = dataset.where((dataset.library.splits != "") & (dataset.counts.sum(axis=1) <= MAX_COUNT))
-    counts = dataset.without_compounds_of(hidden_systems([], "frontier-v1") + hidden_systems([], "frontier-v2")).counts
+    counts = dataset.without_compounds_of(
+        [s for name in catalog.names("track") for s in hidden_systems([], name)]
+    ).counts
     counts = np.unique(counts[np.isin((counts > 0).sum(axis=1), range(2, SLOTS + 1))], axis=0)
     return [(np.flatnonzero(row), row[row > 0].astype(int)) for row in counts]
 

@@ -30,28 +30,33 @@ def step_microseconds(potential, crystals):
     return 1e6 * seconds / sum(each.steps + 1 for each in results)
 
 
-def measure(record):
+def frames_and_tests(record):
+    """The frames to fit, and each test's crystals and energies by its name."""
     queries = [query for query in record.queries if query.relaxed]
     queries = [queries[index] for index in np.random.default_rng(0).permutation(len(queries))]
     frames = [frame for entry in record.known.entries for frame in entry.path]
     while len(frames) < FRAMES and queries:
         frames += queries.pop().path
+    tests = {
+        "other queries": [(query.relaxed, query.energy_per_atom) for query in queries],
+        "the reference": [(entry.crystal, entry.energy_per_atom) for entry in record.reference.entries],
+    }
+    hull = record.reference.hull
+    near = {name: [pair for pair in pairs if hull.e_above_hull(*pair) < NEAR_HULL] for name, pairs in tests.items()}
+    return frames, {name: tuple(zip(*pairs, strict=True)) for name, pairs in near.items() if pairs}
+
+
+def measure(record):
+    frames, tests = frames_and_tests(record)
     oracles.fit(frames[:3]).evaluate(frames[0])  # compiles
     potential, first = cpu_timed(lambda: oracles.fit(frames[:-10]))
     (potential, _), again = cpu_timed(lambda: ((new := potential.refit(frames[-10:])), new.evaluate(frames[0])))
     print(f"{record.header.system}: {len(frames)} frames in {first:.1f} s; a refit with ten of them {again:.2f} s")
 
-    hull = record.reference.hull
-    tests = {
-        "other queries": [(query.relaxed, query.energy_per_atom) for query in queries],
-        "the reference": [(entry.crystal, entry.energy_per_atom) for entry in record.reference.entries],
-    }
-    for name, pairs in tests.items():
-        if near := [pair for pair in pairs if hull.e_above_hull(*pair) < NEAR_HULL]:
-            crystals, energies = zip(*near, strict=True)
-            errors = abs(potential.energies(potential.terms(crystals)) - energies)
-            within = (errors < 2 * potential.uncertainty(crystals)).mean()
-            print(f"  {name}: {len(near)}, mean error {1000 * errors.mean():.0f} meV/atom, {within:.0%} within 2 sigma")
+    for name, (crystals, energies) in tests.items():
+        errors = abs(potential.energies(potential.terms(crystals)) - energies)
+        within = (errors < 2 * potential.uncertainty(crystals)).mean()
+        print(f"  {name}: {len(errors)}, mean error {1000 * errors.mean():.0f} meV/atom, {within:.0%} within 2 sigma")
     cells = [query.submitted for query in record.queries if query.relaxed][-TIMED_CELLS:]
     own, sevennet = (step_microseconds(each, cells) for each in (potential, "sevennet-0"))
     print(f"  a step: {own:.0f} µs, SevenNet-0's {sevennet:.0f} µs, {sevennet / own:.1f} times as long", flush=True)

@@ -33,6 +33,17 @@ class Meter:
     def left(self) -> int | None:
         return None if self.budget is None else max(0, self.budget - self.force_calls)
 
+    @contextmanager
+    def limited(self, force_calls: int) -> Iterator[int]:
+        """Meanwhile, no more than this many are left. Yields how many are."""
+        budget = self.budget
+        force_calls = force_calls if self.left is None else min(force_calls, self.left)
+        self.budget = self.force_calls + force_calls
+        try:
+            yield force_calls
+        finally:
+            self.budget = budget
+
     def spend(self, force_calls: int) -> None:
         """Work that does not fit uses up what is left, as it would have been stopped there."""
         with _lock:

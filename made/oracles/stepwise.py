@@ -4,6 +4,8 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping
 
+from ase import Atoms
+
 from made.crystals import Crystal
 from made.oracles import meter, outages
 from made.oracles.cache import evaluate_affordable
@@ -42,6 +44,11 @@ class StepwiseRelaxation(Relaxation):
     def expected_fall(self) -> float:
         """How much lower BFGS thinks the minimum is, in eV/atom."""
         return 0.0 if self.result else float(self._progress["expected_fall"]) / len(self.start)
+
+    def last_frames(self, shift: float) -> list[Atoms]:
+        """That of the latest force call, if frames are kept, with its energy raised by `shift` eV/atom."""
+        added = (shift + self._correction) * len(self.start)
+        return [each._replace(energy=each.energy + added).atoms(self.start.numbers) for each in self.frames[-1:]]
 
 
 def advance_all(oracle: Oracle, wanted: Mapping[StepwiseRelaxation, int]) -> int:

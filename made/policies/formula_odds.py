@@ -17,8 +17,26 @@ def searched_formulas(state: State) -> FormulaSpace:
     return state.formulas if state.constraints else formulas_up_to(state.elements, state.max_atoms)
 
 
+def searched_size(state: State) -> int:
+    """Compounds of up to this many elements have been searched for already: 0 unless a database is known."""
+    return max(len(each.crystal.amounts) for each in state.known) if state.library.dataset else 0
+
+
 def formula_log_odds(state: State, space: FormulaSpace) -> np.ndarray:
-    """The prior's, with each subsystem weighted by how much is likely left to find in it."""
+    """Say how likely each formula is to be that of a real primitive cell which is not yet known.
+
+    Args:
+        state: The present one. Subsystems that its known set has searched are less likely.
+        space: The formulas, such as `state.formulas`.
+
+    Returns:
+        The logarithm of each one's odds, from the prior over formulas.
+
+    Examples:
+        >>> state = env.unwrapped.state
+        >>> formula_log_odds(state, state.formulas).shape == (len(state.formulas),)
+        True
+    """
     is_present = space.counts > 0
     sizes = is_present.sum(axis=1)
     atoms = space.counts.sum(axis=1)

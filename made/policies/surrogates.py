@@ -1,7 +1,7 @@
 """The surrogate that a component's `oracle` names: a pretrained one, or one that is learned in the episode."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ase import Atoms
 from ase.calculators.singlepoint import SinglePointCalculator
@@ -13,6 +13,9 @@ from made.crystals import Crystal, System
 from made.episodes import State
 from made.oracles import learned, meter
 from made.oracles.frames import Frames
+
+if TYPE_CHECKING:
+    from made.oracles import LearnedPotential
 
 LEARNED = "learned"
 
@@ -81,6 +84,22 @@ def surrogate(spec: object, state: State, **settings: Any) -> oracles.Oracle:
         learning.potential = learning.potential.refit(frames[: calls_left(base) if base else None])
         learning.answers = len(state.queries)
     return learning.potential.with_settings(**settings) if settings else learning.potential
+
+
+def learned_potential(state: State) -> "LearnedPotential":
+    """Get the potential that is fitted to the frames of the known set and of the answers so far.
+
+    Args:
+        state: The present one. With four or five elements, the fit is renewed after every two or three answers.
+
+    Returns:
+        An oracle whose calls are outside the `surrogate_budget`. All of a policy's parts share it.
+
+    Examples:
+        >>> learned_potential(env.unwrapped.state).elements
+        ('Al', 'Ni')
+    """
+    return cast("LearnedPotential", surrogate(LEARNED, state))
 
 
 def calls_left(surrogate: oracles.Oracle) -> int | None:

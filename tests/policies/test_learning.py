@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import EMT, outcomes
+from ase.build import bulk
+from helpers import EMT, outcomes, rattled, started
 
 import made
 from made import records
@@ -50,13 +51,21 @@ def test_every_part_that_takes_a_surrogate_takes_a_learned_one(policy, tmp_path)
     assert all(cost.notes["learned force calls"] and not cost.surrogate_force_calls for cost in record.costs)
 
 
-def test_under_pressure_the_estimates_are_enthalpies(tmp_path):
-    """At 20 GPa the work is about 1.5 eV/atom, so an estimate without it would be far off."""
-    made.run(**LEARNING | {"systems": "Al-Ni", "budget": 8}, pressure=20, policies=[SEARCH], out=tmp_path)
-    (record,) = map(records.read, records.record_paths(tmp_path))
-    late = zip(record.queries[4:], record.costs[4:], strict=True)
-    errors = [abs(q.formation_energy_per_atom - cost.estimated_formation_energy) for q, cost in late]
-    assert np.median(errors) < 0.05
+def test_under_pressure_the_estimates_are_enthalpies():
+    """At 20 GPa the work is about 1.3 eV/atom, so an estimate without it would be far below the hull."""
+
+    def nickel_with_one_aluminium(size):
+        atoms = bulk("Ni", a=3.45) * size
+        atoms.symbols[0] = "Al"
+        return atoms
+
+    env = started(oracle="emt", known="elements", path_frames=6, pressure=20, budget=3)
+    for size in ((2, 2, 2), (2, 2, 4)):
+        env.step(rattled(nickel_with_one_aluminium(size), 0.1, 0.03))
+    search = made.policies.parts.LearnedSearch(env.state)
+    search.add({"mine": [made.policies.Crystal.of(new := nickel_with_one_aluminium((2, 2, 3)))]}, env.state)
+    (candidate,) = search.candidates
+    assert candidate.trust > 0.8 and abs(env.step(new)[-1]["energy_per_atom"] - candidate.energy) < 0.02
 
 
 def test_a_learned_correction_spends_the_calls_of_its_base(tmp_path):

@@ -158,3 +158,13 @@ def test_maskgxts_formulas_are_those_of_its_training_split(materials_project_fil
         crystals = made.io.open_dataset(str(materials_project_file), split).sample(300, 0).crystals
         share = sum(was_in_shipped_data(each.reduced_formula) for each in crystals) / len(crystals)
         assert share > 0.95 if is_seen else share < 0.3
+
+
+@pytest.mark.parametrize(("calls", "data"), [(0, []), (1, ["MPtrj"])])
+def test_a_surrogate_that_may_not_be_called_is_not_training_data(calls, data):
+    assert (
+        main([*WITHHELD, "budget=1", "policies=[{generator:random,selector:surrogate}]", f"surrogate_budget={calls}"])
+        == 0
+    )
+    provenance = made.load_results("out").scored[0].record.header.provenance
+    assert [part["data"] for part in provenance["trained_on"]] == data

@@ -74,7 +74,7 @@ class LearnedPotential(Oracle):
             for (crystal, frame), height in zip(checked, hull.distances[len(heights) :], strict=True)
         ]
         with one_blas_thread():
-            return LearnedPotential(self._regression.with_examples(examples), hull, self.base, self.settings)
+            return _named(self.name, self._regression.with_examples(examples), hull, self.base, self.settings)
 
     def uncertainty(self, structures: Iterable[object]) -> np.ndarray:
         """Estimate how wrong its energies are.
@@ -93,8 +93,10 @@ class LearnedPotential(Oracle):
         Args:
             path: The file. It has all that `refit` needs, but not the frames.
         """
-        if self.base and (self.base.settings.model is None or self.base.settings.weights):
-            raise MadeError("A file cannot name a base that is your own calculator or weights. Fit without `base`.")
+        if self.base and (self.base.settings.model in {None, "learned"} or self.base.settings.weights):
+            raise MadeError(
+                "A file cannot name a base that is your own calculator, weights or fit. Fit without `base`."
+            )
         arrays = {name: each for name, each in vars(self._regression).items() if name in _STORED}
         arrays |= dict(zip(("fractions", "energies"), self._hull.vertices, strict=True))
         base = self.base and self.base.settings.model_dump(include={"model", "corrections"})
@@ -123,12 +125,12 @@ class LearnedPotential(Oracle):
         if self.identity is not None:  # it is from a file, and must keep its identity and be metered
             return super().with_settings(**settings)
         changed = OracleSettings.parse(self.settings.model_dump() | settings, "oracle.")
-        return LearnedPotential(self._regression, self._hull, self.base, changed)
+        return _named(self.name, self._regression, self._hull, self.base, changed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.identity is not None:
             return super().__reduce__()
-        return LearnedPotential, (self._regression, self._hull, self.base, self.settings)
+        return _named, (self.name, self._regression, self._hull, self.base, self.settings)
 
     def _less_base(self, crystal: Crystal, frame: Frame) -> Frame:
         if not self.base:
@@ -140,6 +142,13 @@ class LearnedPotential(Oracle):
         return frame._replace(
             energy=frame.energy - energy, forces=frame.forces - atoms.get_forces(), stress=frame.stress - stress
         )
+
+
+def _named(name: str, *arguments: Any) -> LearnedPotential:
+    """The name decides whether its calls are metered, so whatever began as a file keeps that."""
+    potential = LearnedPotential(*arguments)
+    potential.name = name
+    return potential
 
 
 _STORED = [field.name for field in dataclasses.fields(LeastSquares) if field.name != "elements"]

@@ -36,6 +36,7 @@ from made.oracles.settings import OracleSettings
 SYSTEM_PSEUDO_DIR = "/usr/share/espresso/pseudo"
 MAX_RUNS = 4  # of pw.x for one structure: each starts with the plane waves and k-points that suit its cell
 SAFETY = 0.5  # pw.x bounds each component of a force, and fmax its length
+LOST_SYMMETRY = "stopped in checkallsym"  # a rounding error in the cell has grown past its tolerance
 POLL_SECONDS = 0.1
 START_SECONDS = 120
 # They start polarised, as a calculation that starts without a moment never gains one.
@@ -171,6 +172,9 @@ class Executable:
             self._execute(stem, check_time)
             return _read(output, crystal, self._inputs.hubbard.applies_to(crystal.symbols))
         except Failure as failure:
+            if LOST_SYMMETRY in str(failure) and "system" not in ours:
+                without = ours | {"system": {"nosym": True}}
+                return self._run(crystal, stem.with_name(f"{stem.name}-nosym"), without, check_time)
             raise Failure(failure.status, f"{failure}; see {output}") from None
         finally:
             shutil.rmtree(stem.parent / "scratch", ignore_errors=True)  # wavefunctions would fill a disk

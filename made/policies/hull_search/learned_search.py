@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from ase.units import GPa
@@ -12,15 +12,13 @@ from made.crystals import Crystal, symmetry
 from made.hull import Hull
 from made.hull.gain import expected_gains
 from made.models.gaussian_process import Features, Regression
-from made.policies import Query, State
+from made.policies import Query, State, surrogates
 from made.policies.error_model import EvaluatedCrystal, SurrogateErrorModel
-from made.policies.formula_odds import formula_log_odds, searched_formulas
+from made.policies.formula_odds import formula_log_odds, searched_formulas, searched_size
+from made.policies.hull_search.ranking import Ranking, columns, lowered
 from made.policies.parents import USUAL_SITES
 
-if TYPE_CHECKING:
-    from made.oracles import LearnedPotential
-
-MAX_KEPT = 800
+MAX_KEPT = 500
 MAX_OF_A_FORMULA = 6
 RELAXED_AGAIN = 6  # of the best, before each choice
 # Where a candidate ends if nothing is known of it, in eV/atom above the hull. Estimates are drawn towards that, since
@@ -46,6 +44,7 @@ class LearnedCandidate:
     sites: int  # that are not equivalent
     usual_distance: float  # above the hull, by its formula alone, in eV/atom
     fit: int  # the number of the one that relaxed it. Keeping that itself would take 100 MB
+    fitted: tuple[int, float, float] = (-1, 0.0, 0.0)  # the number of a fit, with its energy and deviation
     energy: float = 0.0  # what the oracle is expected to say, in eV/atom
     deviation: float = 0.0
     trust: float = 0.0  # the weight of the potential's energy in that
@@ -60,11 +59,31 @@ class LearnedCandidate:
         return self.candidate.crystal if self.trust >= MIN_TRUST else self.given
 
 
-class LearnedSearch:
-    def __init__(self, state: State, potential: "LearnedPotential") -> None:
+class LearnedSearch(Ranking):
+    """Relaxes candidates with the potential that is learned from the answers, and ranks them by expected hull gain.
+
+    Keep one in `state.memory` for the whole episode. It refits the potential and corrects its estimates by itself.
+
+    Args:
+        state: The episode's first, or any later one.
+        oracle: `learned`, or a mapping with its settings.
+
+    Attributes:
+        candidates: The best 500. Each has `best_geometry`, `source`, and `energy` and `deviation` in eV/atom.
+
+    Examples:
+        >>> state = env.unwrapped.state
+        >>> search = LearnedSearch(state)
+        >>> search.add({"mine": [made.policies.Crystal.of(bulk("AlNi", "cesiumchloride", a=2.9))]}, state)
+        >>> search.take_best(state).formula
+        'AlNi'
+    """
+
+    def __init__(self, state: State, oracle: object = surrogates.LEARNED) -> None:
         self.candidates: list[LearnedCandidate] = []
         self.tried = 0
-        self._potential = potential
+        self._oracle = oracle
+        self._potential: Any = None
         self._fit = 0
         self._sent: dict[Crystal, LearnedCandidate] = {}
         self._taken: defaultdict[str, list[EvaluatedCrystal]] = defaultdict(list)  # by reduced formula
@@ -74,12 +93,18 @@ class LearnedSearch:
         self._space = searched_formulas(state)
         log_odds = formula_log_odds(state, self._space)
         self._usual_distances = USUAL_DISTANCE + ODDS_COST * (log_odds.max() - log_odds)
-        self._searched_size = max(len(each.crystal.amounts) for each in state.known) if state.library.dataset else 0
+        self._searched_size = searched_size(state)
         for entry in state.known:
             self._take(EvaluatedCrystal.of(entry.crystal, entry.energy_per_atom, state.elements))
 
-    def catch_up(self, state: State, potential: "LearnedPotential") -> None:
-        """Take in the new answers and the latest fit, and correct every estimate."""
+    @property
+    def energies(self) -> dict[Crystal, float]:
+        """What the oracle is expected to say of each candidate, in eV/atom."""
+        return {each.best_geometry: each.energy for each in self.candidates}
+
+    def catch_up(self, state: State) -> None:
+        # Takes in the new answers and the latest fit, and corrects every estimate.
+        potential = surrogates.surrogate(self._oracle, state)
         new = state.queries[self._answers_seen :]
         self._answers_seen = len(state.queries)
         for query in new:
@@ -90,14 +115,21 @@ class LearnedSearch:
             self._estimate(self.candidates, state)
 
     def add(self, crystals: Mapping[str, Sequence[Crystal]], state: State) -> None:
-        """Relax these, which are by source, and keep the most promising of all so far."""
+        """Relax some crystals, and keep the most promising of all so far.
+
+        Args:
+            crystals: Lists of them, by a name for their source, which the record's notes give for each query.
+            state: The present one.
+        """
+        self.catch_up(state)
         starts = [(crystal, source) for source in crystals for crystal in crystals[source]]
         self.tried += len(starts)
+        state.notes["candidates"] += len(starts)
         new = [each for crystal, source in starts if (each := self._relaxed(crystal, crystal, source, state))]
         self._estimate(new, state)
         if not (everything := self.candidates + new):
             return
-        fractions, energies, deviations = _columns(everything)
+        fractions, energies, deviations = columns(everything)
         by_formula: defaultdict[str, list[EvaluatedCrystal]] = defaultdict(list)
         kept = []
         for index in np.argsort(state.hull.e_above_hull(fractions, energies - deviations), kind="stable"):
@@ -110,9 +142,16 @@ class LearnedSearch:
         self.candidates = kept[:MAX_KEPT]
 
     def query_gains(self, state: State) -> dict[LearnedCandidate, float]:
-        """What submitting each is expected to add to the hull gain, in eV/atom. The best are relaxed again first."""
-        pending = [each for crystal, each in self._sent.items() if crystal in state.pending]
-        hull = state.hull.lowered_by(*_columns(pending)[:2]) if pending else state.hull
+        """Rank the candidates. The best few are first relaxed again, with the latest fit.
+
+        Args:
+            state: The present one.
+
+        Returns:
+            What submitting each candidate is expected to add to the hull gain, in eV/atom.
+        """
+        self.catch_up(state)
+        hull = lowered(state.hull, [each for crystal, each in self._sent.items() if crystal in state.pending])
         gains = self._gains(self.candidates, hull)
         again: list[LearnedCandidate] = []
         for old in sorted(gains, key=lambda each: -gains[each])[:RELAXED_AGAIN]:
@@ -129,6 +168,9 @@ class LearnedSearch:
         self._take(candidate.candidate)
         if sent_as:
             self._sent[sent_as] = candidate
+
+    def keep_only(self, crystals: set[Crystal]) -> None:
+        self.candidates = [each for each in self.candidates if each.given in crystals]
 
     def _learn(self, query: Query, state: State) -> None:
         sent = self._sent.pop(query.submitted, None) if query.submitted else None
@@ -164,11 +206,16 @@ class LearnedSearch:
     def _estimate(self, candidates: Sequence[LearnedCandidate], state: State) -> None:
         if not candidates:
             return
-        terms = np.array([each.terms for each in candidates])
-        energies = self._potential.energies(terms)
+        if stale := [each for each in candidates if each.fitted[0] != self._fit]:
+            terms = np.array([each.terms for each in stale])
+            for each, *numbers in zip(
+                stale, self._potential.energies(terms), self._potential.deviations(terms), strict=True
+            ):
+                each.fitted = self._fit, numbers[0], numbers[1]
+        _, energies, deviations = np.array([each.fitted for each in candidates]).T
         if state.pressure:
             energies += state.pressure * GPa * np.array([each.candidate.crystal.volume_per_atom for each in candidates])
-        deviations = np.hypot(self._potential.deviations(terms), MIN_DEVIATION)
+        deviations = np.hypot(deviations, MIN_DEVIATION)
         on_hull = state.hull.energy_at(np.array([each.candidate.fractions for each in candidates]))
         usual = np.array([each.usual_distance for each in candidates])
         trust = USUAL_SPREAD**2 / (USUAL_SPREAD**2 + deviations**2)
@@ -183,7 +230,7 @@ class LearnedSearch:
     def _gains(self, candidates: Sequence[LearnedCandidate], hull: Hull) -> dict[LearnedCandidate, float]:
         if not candidates:
             return {}
-        fractions, energies, deviations = _columns(candidates)
+        fractions, energies, deviations = columns(candidates)
         gains = expected_gains(hull, fractions, hull.e_above_hull(fractions, energies), deviations)
         gains *= np.where((fractions > 0).sum(axis=1) <= self._searched_size, SEARCHED_WORTH, 1)
         gains *= self._property_model.chances_on_target([each.candidate for each in candidates])
@@ -192,8 +239,3 @@ class LearnedSearch:
 
 def _features(each: LearnedCandidate, trust: float) -> Features:
     return Features(np.array([trust, 2 * (1 - trust), (each.sites - USUAL_SITES) / 10]), each.candidate.surroundings)
-
-
-def _columns(candidates: Sequence[LearnedCandidate]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    fractions = np.array([each.candidate.fractions for each in candidates])
-    return fractions, np.array([each.energy for each in candidates]), np.array([each.deviation for each in candidates])

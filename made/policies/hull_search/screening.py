@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
+from ase import Atoms
 from scipy.special import expit, ndtr
 
 from made import oracles
@@ -17,10 +18,12 @@ from made.hull.gain import expected_gains
 from made.known import implausibility
 from made.models.templates.substitutions import COST_KEY
 from made.oracles.stepwise import StepwiseRelaxation, advance_all
-from made.policies import Query, State
+from made.policies import State
 from made.policies.error_model import SAME_ENERGY, EvaluatedCrystal, SurrogateErrorModel
+from made.policies.hull_search.ranking import Ranking, columns, lowered
 
 RATTLED = "rattled"  # the source of a find that is shaken off a saddle point
+KNOWN_SHARE = 0.1  # of the force calls, at most
 MAX_KNOWN_EVALUATED = 80
 MAX_KNOWN_ATOMS = 60
 MAX_PAUSED = 300
@@ -30,7 +33,6 @@ SEARCH_DEVIATION = 0.025  # eV/atom at least: a near miss is worth finishing, as
 RELATIVE_WORTH = 5e-4  # eV/atom of hull gain, for one whose substitution costs nothing
 RELATIVE_COST = 2.5
 NEAR_HULL = 0.035  # eV/atom
-FAR_TOO_HIGH = 0.06  # eV/atom above the estimate: four times the usual scatter between potentials
 
 # Where a paused relaxation may end, in eV/atom above the hull.
 EDGES = np.array([-0.4, -0.2, -0.12, -0.08, -0.05, -0.03, -0.015, 0, 0.015, 0.03, 0.05, 0.07, 0.1, 0.15, 0.25, np.inf])
@@ -62,34 +64,56 @@ class ScreenedCandidate:
         return self.candidate.crystal
 
 
-class Screening:
-    def __init__(self, state: State, surrogate: oracles.Oracle, budget: int, known_entries: int) -> None:
+class Screening(Ranking):
+    """Relaxes candidates with a pretrained surrogate, each only while it may yet lower the hull, and ranks them.
+
+    Keep one in `state.memory`. Before each query, call `catch_up`, `begin`, `go_on` and `take_best`.
+
+    Args:
+        state: The episode's first, or any later one.
+        surrogate: From `made.oracles.load`.
+        budget: The force calls that are meant for the whole episode. Up to a tenth go to the known crystals at once.
+
+    Examples:
+        >>> state = env.unwrapped.state
+        >>> screening = Screening(state, made.oracles.load("emt"), 100)
+        >>> screening.begin([made.policies.Crystal.of(bulk("AlNi", "cesiumchloride", a=2.9))], "mine", state)
+        >>> screening.go_on(20, state)
+        >>> screening.take_best(state).formula
+        'AlNi'
+    """
+
+    def __init__(self, state: State, surrogate: oracles.Oracle, budget: int) -> None:
         self.budget = budget  # force calls
         self.force_calls = 0  # made so far
         self.paused: list[ScreenedCandidate] = []
         self.relaxed: list[ScreenedCandidate] = []
         self.hull = state.hull  # the oracle's, lowered by what it is expected to say of the relaxed and the pending
         self.surrogate = surrogate
+        self.frames: list[Atoms] = []  # on the oracle's scale, if the surrogate has `path_frames`
         self._error_model = SurrogateErrorModel(state)
         self._sent: dict[Crystal, ScreenedCandidate] = {}
         self._answers_seen = 0
-        self._doubted: tuple[EvaluatedCrystal, Query] | None = None
         self._seen: defaultdict[str, list[EvaluatedCrystal]] = defaultdict(list)  # relaxed, by reduced formula
         self._ranked_by: tuple[Hull, float] | None = None
-        self._learn_known(state, known_entries)
+        self._learn_known(state, max(len(state.elements), int(KNOWN_SHARE * budget)))
+
+    @property
+    def candidates(self) -> list[ScreenedCandidate]:
+        return [*self.paused, *self.relaxed]
 
     def catch_up(self, state: State) -> None:
         """Learn from the oracle's new answers, and correct every estimate."""
         for query in state.queries[self._answers_seen :]:
             if query.submitted and (trial := self._sent.pop(query.submitted, None)) and trial.relaxation.result:
-                self._learn(trial, query)
+                self._error_model.learn(trial.candidate, query)
         self._answers_seen = len(state.queries)
-        self._estimate([*self.paused, *self.relaxed, *self._sent.values()])
-        self.hull = _lowered(self.hull_with_pending(state), self.relaxed)
+        self._estimate([*self.candidates, *self._sent.values()])
+        self.hull = lowered(self.hull_with_pending(state), self.relaxed)
         self.relaxed = [self.relaxed[i] for i in np.argsort(self.distances(self.relaxed), kind="stable")[:MAX_RELAXED]]
 
     def hull_with_pending(self, state: State) -> Hull:
-        return _lowered(state.hull, [trial for crystal, trial in self._sent.items() if crystal in state.pending])
+        return lowered(state.hull, [trial for crystal, trial in self._sent.items() if crystal in state.pending])
 
     def begin(self, crystals: Iterable[Crystal], source: str, state: State) -> None:
         """One force call for each."""
@@ -117,7 +141,7 @@ class Screening:
         hull = self.hull_with_pending(state)
         gains = dict(zip(self.paused, _paused_gains(self.paused, hull, _usual_deviation(self.paused)), strict=True))
         if relaxed := self.relaxed:
-            fractions, energies, deviations = _columns(relaxed)
+            fractions, energies, deviations = columns(relaxed)
             distances = hull.e_above_hull(fractions, energies)
             values = expected_gains(hull, fractions, distances, deviations)
             values += _worth_if_near(relaxed) * _nearness(distances)
@@ -127,7 +151,7 @@ class Screening:
 
     def distances(self, trials: Sequence[ScreenedCandidate]) -> np.ndarray:
         """Above the expected hull, as they are now."""
-        return self.hull.e_above_hull(*_columns(trials)[:2]) if trials else np.empty(0)
+        return self.hull.e_above_hull(*columns(trials)[:2]) if trials else np.empty(0)
 
     def remove(self, trial: ScreenedCandidate, sent_as: Crystal | None = None) -> None:
         (self.relaxed if trial.relaxation.result else self.paused).remove(trial)
@@ -138,21 +162,6 @@ class Screening:
         """Forget the trials that began as any other crystal."""
         self.paused = [trial for trial in self.paused if trial.given in crystals]
         self.relaxed = [trial for trial in self.relaxed if trial.given in crystals]
-
-    def _learn(self, trial: ScreenedCandidate, query: Query) -> None:
-        """A first answer that is far too high counts only if the next one is too.
-
-        The deepest of thousands is the likeliest to be a false minimum. Alone, it would be taken for a bias of every
-        candidate, and none would seem worth relaxing or submitting again.
-        """
-        is_too_high = query.energy_per_atom is not None and query.energy_per_atom > trial.energy + FAR_TOO_HIGH
-        if is_too_high and query.step == 1:
-            self._doubted = trial.candidate, query
-            return
-        if is_too_high and self._doubted:
-            self._error_model.learn(*self._doubted)
-        self._doubted = None
-        self._error_model.learn(trial.candidate, query)
 
     def _advance(self, trials: list[ScreenedCandidate], state: State) -> None:
         """Each pause comes half as many calls again after the start, so few calls go to one that turns out high."""
@@ -173,6 +182,8 @@ class Screening:
                 sound.append(trial)
         self._estimate(sound)
         for trial in sound:
+            if trial.relaxation.force_calls == 1 or trial.relaxation.result:
+                self.frames += trial.relaxation.last_frames(trial.energy - trial.candidate.energy)
             if self._is_repeat(trial):
                 state.notes["rejected: relaxes to something seen"] += 1
             elif not trial.relaxation.result:
@@ -180,7 +191,7 @@ class Screening:
             elif _is_plausible(trial, state):
                 self._seen[trial.given.reduced_formula].append(trial.candidate)
                 self.relaxed.append(trial)
-                self.hull = _lowered(self.hull, [trial])
+                self.hull = lowered(self.hull, [trial])
 
     def _estimate(self, trials: list[ScreenedCandidate]) -> None:
         if not trials:
@@ -199,6 +210,9 @@ class Screening:
             trial.search_gain = gain
         self._ranked_by = basis
         self.paused = sorted(self.paused, key=attrgetter("search_gain"), reverse=True)[:MAX_PAUSED]
+
+    def has_seen(self, crystal: EvaluatedCrystal) -> bool:
+        return any(map(crystal.is_like, self._seen[crystal.crystal.reduced_formula]))
 
     def _is_repeat(self, trial: ScreenedCandidate) -> bool:
         """It is caught on its way, before the last force calls are spent. The filters catch the rest."""
@@ -223,6 +237,7 @@ class Screening:
                 candidate = EvaluatedCrystal.of(entry.crystal, relaxation.energy, state.elements)
                 self._error_model.learn_energy(candidate, entry.energy_per_atom)
                 self._seen[entry.crystal.reduced_formula].append(candidate)
+                self.frames += relaxation.last_frames(entry.energy_per_atom - relaxation.energy)
 
 
 def _usual_deviation(trials: Sequence[ScreenedCandidate]) -> float:
@@ -233,7 +248,7 @@ def _paused_gains(trials: Sequence[ScreenedCandidate], hull: Hull, deviation: fl
     """One deviation serves all, so that each composition is worked out once."""
     if not trials:
         return np.empty(0)
-    fractions, energies, _ = _columns(trials)
+    fractions, energies, _ = columns(trials)
     places: dict[bytes, int] = {}
     rows = [places.setdefault(row.tobytes(), len(places)) for row in fractions]
     distinct = np.frombuffer(b"".join(places)).reshape(len(places), -1)
@@ -241,11 +256,6 @@ def _paused_gains(trials: Sequence[ScreenedCandidate], hull: Hull, deviation: fl
     endings = np.broadcast_to(DISTANCES, (len(distinct), len(DISTANCES)))
     gains = expected_gains(hull, distinct, endings, np.full(len(distinct), deviation))[rows]
     return (odds * gains).sum(axis=1) + _worth_if_near(trials) * (odds @ _nearness(DISTANCES))
-
-
-def _columns(trials: Sequence[ScreenedCandidate]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    fractions = np.array([trial.candidate.fractions for trial in trials])
-    return fractions, np.array([trial.energy for trial in trials]), np.array([trial.deviation for trial in trials])
 
 
 def _worth_if_near(trials: Sequence[ScreenedCandidate]) -> np.ndarray:
@@ -256,10 +266,6 @@ def _worth_if_near(trials: Sequence[ScreenedCandidate]) -> np.ndarray:
 
 def _nearness(distances: np.ndarray) -> np.ndarray:
     return expit((NEAR_HULL - distances) / (NEAR_HULL / 4))
-
-
-def _lowered(hull: Hull, trials: Sequence[ScreenedCandidate]) -> Hull:
-    return hull.lowered_by(*_columns(trials)[:2]) if trials else hull
 
 
 def _is_plausible(trial: ScreenedCandidate, state: State) -> bool:

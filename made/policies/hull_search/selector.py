@@ -15,11 +15,7 @@ from made.policies.hull_search.screening import Screening
 from made.policies.selectors.surrogate import UsesSurrogate
 
 LAST_SEARCH_AT = 0.8  # of the queries: later finds could not all be submitted
-KNOWN_SHARE = 0.1  # of the force calls, at most
 FIRST_LOOK_SHARE = 0.5  # of a step's force calls, at most
-
-Gains = tuple[dict[Crystal, float], set[Crystal]]
-"""Each candidate's expected gain, where it has one; and all that have been looked at."""
 
 
 class ScreensCandidates(UsesSurrogate):
@@ -48,13 +44,16 @@ class ScreensCandidates(UsesSurrogate):
             if budget <= len(state.elements) or surrogates.pretrained_part(self.oracle) is None:
                 return None
             self.require(state.elements)
-            surrogate = surrogates.surrogate(self.oracle, state)
-            return Screening(state, surrogate, budget, max(len(state.elements), int(KNOWN_SHARE * budget)))
+            with_frames = {"path_frames": 2} if self.has_student(state) else {}
+            return Screening(state, surrogates.surrogate(self.oracle, state, **with_frames), budget)
 
         screening = self.remembered(state, start, "screening")
         if screening and surrogates.is_learned(self.oracle):
             screening.surrogate = surrogates.surrogate(self.oracle, state)
         return screening
+
+    def has_student(self, state: State) -> bool:
+        return False
 
     def learned_search(self, state: State) -> LearnedSearch | None:
         """For when there is no `screening`. None if a potential was not asked for, and none can be fitted."""
@@ -62,9 +61,9 @@ class ScreensCandidates(UsesSurrogate):
         can_learn = any(entry.frames for entry in state.known) and len(state.elements) <= learned.MAX_ELEMENTS
         if not self.learned_relaxations or not (is_asked or can_learn):
             return None
-        potential: Any = surrogates.surrogate(self.oracle if is_asked else surrogates.LEARNED, state)
-        search = self.remembered(state, lambda: LearnedSearch(state, potential), "learned")
-        search.catch_up(state, potential)
+        oracle = self.oracle if is_asked else surrogates.LEARNED
+        search = self.remembered(state, lambda: LearnedSearch(state, oracle), "learned")
+        search.catch_up(state)
         return search
 
     def relaxations_due(self, state: State) -> int:
@@ -81,50 +80,33 @@ class HullGainSelector(ScreensCandidates):
     """Highest expected hull gain first. Only candidates that still look good after a few steps are relaxed further."""
 
     def score(self, state: State, candidates: Sequence[Crystal]) -> np.ndarray:
-        if screening := self.screening(state):
-            gains, begun = self._screened(screening, state, candidates)
-        elif search := self.learned_search(state):
-            gains, begun = self._by_learned_potential(search, state, candidates)
-        else:
+        if not (search := self.screening(state) or self.learned_search(state)):
             return state.rng.random(len(candidates))
-        # What was never looked at comes after the rest, in random order, but before what was dropped.
-        places = -state.rng.random(len(candidates)) - [crystal in begun for crystal in candidates]
-        return np.array([gains.get(crystal, place) for crystal, place in zip(candidates, places, strict=True)])
-
-    def _by_learned_potential(self, search: LearnedSearch, state: State, candidates: Sequence[Crystal]) -> Gains:
         submitted = {*(query.submitted for query in state.queries), *state.pending}
+        ranking: Any = search
         for each in [each for each in search.candidates if each.given in submitted]:
-            search.remove(each, sent_as=each.given)
-        offered = set(candidates)
-        search.candidates = [each for each in search.candidates if each.given in offered]
-        begun, new = self._new(state, candidates, self.relaxations_due(state) - search.tried)
-        search.add({"offered": new}, state)
-        gains = search.query_gains(state)
-        estimates = [state.hull.formation_energy(each.given, each.energy) for each in gains]
-        state.funnel.add_estimates([each.given for each in gains], estimates)
-        return {each.given: gain for each, gain in gains.items()}, begun
+            ranking.remove(each, sent_as=each.given)
+        search.keep_only(set(candidates))  # work on one that is no longer on offer would be lost
+        search.catch_up(state)
 
-    def _new(self, state: State, candidates: Sequence[Crystal], count: int) -> tuple[set[Crystal], list[Crystal]]:
-        """All that have been looked at, and among them this many for the first time."""
         begun: set[Crystal] = self.remembered(state, set, "begun")
         new = [crystal for crystal in dict.fromkeys(candidates) if crystal not in begun]
-        new = [new[index] for index in state.rng.permutation(len(new))[: max(0, count)]]
-        begun.update(new)
-        return begun, new
+        begun.update(self._look_at([new[index] for index in state.rng.permutation(len(new))], search, state))
 
-    def _screened(self, screening: Screening, state: State, candidates: Sequence[Crystal]) -> Gains:
-        submitted = {*(query.submitted for query in state.queries), *state.pending}
-        for trial in [trial for trial in (*screening.paused, *screening.relaxed) if trial.given in submitted]:
-            screening.remove(trial, sent_as=trial.given)
-        screening.keep_only(set(candidates))  # calls on one that is no longer on offer would be lost
-        screening.catch_up(state)
+        gains = {each.given: (gain, each.energy) for each, gain in search.query_gains(state).items()}
+        state.funnel.add_estimates(list(gains), [state.hull.formation_energy(c, gains[c][1]) for c in gains])
+        # What was never looked at comes after the rest, in random order, but before what was dropped.
+        places = -state.rng.random(len(candidates)) - [crystal in begun for crystal in candidates]
+        return np.array([gains.get(crystal, [place])[0] for crystal, place in zip(candidates, places, strict=True)])
 
-        due = self.calls_due(screening, state)
-        begun, new = self._new(state, candidates, int(np.ceil(FIRST_LOOK_SHARE * (due - screening.force_calls))))
-        screening.begin(new, "offered", state)
-        screening.go_on(due - screening.force_calls, state)
-
-        trials = screening.query_gains(state)
-        estimates = [state.hull.formation_energy(trial.given, trial.energy) for trial in trials]
-        state.funnel.add_estimates([trial.given for trial in trials], estimates)
-        return {trial.given: gain for trial, gain in trials.items()}, begun
+    def _look_at(self, new: list[Crystal], search: Screening | LearnedSearch, state: State) -> list[Crystal]:
+        """At as many of the first as this step pays for. It returns those."""
+        if isinstance(search, LearnedSearch):
+            new = new[: max(0, self.relaxations_due(state) - search.tried)]
+            search.add({"offered": new}, state)
+        else:
+            due = self.calls_due(search, state)
+            new = new[: max(0, int(np.ceil(FIRST_LOOK_SHARE * (due - search.force_calls))))]
+            search.begin(new, "offered", state)
+            search.go_on(due - search.force_calls, state)
+        return new

@@ -162,7 +162,9 @@ def test_a_saved_potential_answers_and_refits_as_before_and_can_be_a_runs_oracle
         **keys, oracle={"type": "learned", "weights": str(path)}, policies=["template"], out=tmp_path / "o"
     )
     assert results.settings["oracle"]["weights_sha256"] and len(results.queries) == 2
-    for each in (loaded, made.oracles.load(loaded, fmax=0.1)):
+    refitted = loaded.refit(frames()[:1])
+    changed = made.oracles.load(refitted, fmax=0.1)
+    for each in (loaded, made.oracles.load(loaded, fmax=0.1), refitted, changed, pickle.loads(pickle.dumps(refitted))):
         with metered(Meter(budget=0)), pytest.raises(SurrogateBudgetSpent):  # it was trained beforehand
             each.evaluate(b2())
 
@@ -189,6 +191,7 @@ def test_frames_with_only_an_energy_are_enough():
         (lambda: made.oracles.fit([frames()[0], b2()]), "Frame 2 is not an ASE Atoms that holds an energy"),
         (lambda: made.oracles.fit(frames()[:1], elements=["H", "He", "Li", "Be", "B", "C"]), "6 elements, not 7"),
         (lambda: fitted().uncertainty([bulk("Cu")]), "does not cover Cu"),
+        (lambda: made.oracles.fit(frames()[:3], base=fitted()).save("never.safetensors"), "cannot name a base"),
         (lambda: made.oracles.load("learned"), "needs `weights`"),
         (lambda: made.oracles.load("learned", weights=__file__), "not a safetensors file"),
     ],

@@ -109,6 +109,17 @@ def test_a_failure_of_the_program_is_a_failed_query_that_names_its_output(input_
 
 
 @needs_pw
+@pytest.mark.parametrize(("cure", "status"), [("nosym", "ok"), ("nothing", "error")])
+def test_a_run_that_loses_its_symmetry_is_repeated_once_without(cure, status, tmp_path):
+    """Which cells do so hangs on rounding, so a script stops with pw.x's words."""
+    error = "Error in routine checkallsym (3): not orthogonal operation %%%"
+    (script := tmp_path / "pw.sh").write_text(f'[ -z "$2" ] || grep -q {cure} "$2" && exec pw.x "$@"; echo "{error}"')
+    result = espresso(tmp_path, arguments={"command": f"sh {script}"}, fmax=1.0).evaluate(bulk("Al", a=4.0))
+    assert result.status == status and ("1-nosym.pwo" in result.reason) == (status == "error")
+    assert sorted(path.name for path in tmp_path.glob("*/1*.pwo")) == ["1-nosym.pwo", "1.pwo"]
+
+
+@needs_pw
 @pytest.mark.parametrize("in_thread", [False, True])
 def test_a_time_out_ends_the_program(in_thread, tmp_path):
     oracle, large = espresso(tmp_path, timeout_seconds=0.7), bulk("Al", cubic=True) * (3, 3, 2)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import made
 from made import records
 from made.cli import main
-from made.crystals import edits
+from made.crystals import edits, random_edits
 from made.crystals.crystal import Crystal
 from made.models.gaussian_process import Features, Regression
 from made.policies.error_model import EvaluatedCrystal, SurrogateErrorModel, surroundings
@@ -40,6 +40,17 @@ def test_the_regression_finds_a_curve_and_knows_where_it_is_noisy():
     assert model.predict([point(30.0)]).deviation[0] > 2 * deviation[xs < 2].max()
 
 
+@pytest.mark.parametrize(
+    ("wild", "expected"), [({}, 0), ({3.05: 1.0}, 0), ({3.05: 1.0, 0.5: 0.2}, 0), ({3.05: 1.0, 3.06: 1.0}, 1)]
+)
+def test_an_outlier_counts_for_little_until_another_example_bears_it_out(wild, expected):
+    rng, model = np.random.default_rng(0), Regression(scatter=0.01)
+    usual = {x: rng.normal(0, 0.01) for x in np.r_[np.linspace(0, 2, 10), np.linspace(4, 6, 10)]}
+    for x, value in (usual | wild).items():
+        model.add(Features(np.array([1.0]), np.array([x])), value)
+    assert model.predict([Features(np.array([1.0]), np.array([3.0]))]).mean[0] == pytest.approx(expected, abs=0.25)
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 5), st.integers(0, 2**32))
 def test_a_supercell_is_the_same_crystal_and_every_child_is_in_bounds(index, seed):
@@ -48,10 +59,10 @@ def test_a_supercell_is_the_same_crystal_and_every_child_is_in_bounds(index, see
     larger = edits.supercell(parent, 20, rng)
     assert len(larger) <= 20 and larger.volume_per_atom == pytest.approx(parent.volume_per_atom)
     assert surroundings(larger, elements) == pytest.approx(surroundings(parent, elements))
-    child = edits.redecorated(parent, elements, 20, rng)
+    child = random_edits.redecorated(parent, elements, 20, rng)
     assert child.amounts.keys() <= set(elements) and len(child) <= 20
     assert (child.numbers != np.tile(parent.numbers, len(child) // len(parent))).any()
-    moved = edits.rearranged(parent, 20, rng)
+    moved = random_edits.rearranged(parent, 20, rng)
     assert moved.reduced_formula == parent.reduced_formula and len(moved) <= 20
     assert moved.volume_per_atom == pytest.approx(parent.volume_per_atom)
 
@@ -134,9 +145,10 @@ def test_it_resumes_to_the_same_queries_and_says_where_each_came_from(tmp_path, 
     assert all(sum(note.startswith("source: ") for note in notes) == 1 for notes in queries["notes"])
 
 
-def test_it_is_refused_on_a_pool(tmp_path, capsys):
-    assert main(["run", *POOLED, "policies=[adaptive]", f"out={tmp_path}/out"]) == 2
-    assert "In the policy adaptive: It makes structures of its own" in capsys.readouterr().err
+@pytest.mark.parametrize("policy", ["adaptive", "hull-search", "random-edits", "probe-doping"])
+def test_a_policy_that_makes_its_own_structures_is_refused_on_a_pool(policy, tmp_path, capsys):
+    assert main(["run", *POOLED, f"policies=[{policy}]", f"out={tmp_path}/out"]) == 2
+    assert f"In the policy {policy}: It makes structures of its own" in capsys.readouterr().err
 
 
 def test_changing_one_key_of_its_surrogate_keeps_the_model():

@@ -84,9 +84,19 @@ def test_a_library_gives_each_structure_once_and_the_closest_chemistry_first(tmp
 
 @pytest.mark.slow
 def test_it_finds_the_real_compounds_of_al_ni():
-    state = played(started(budget=8, max_atoms=8), made.policies.load("hull-search", force_calls=1500))
+    state = played(started(budget=10, max_atoms=4), made.policies.load("hull-search", force_calls=1000))
     found = [query.relaxed for query in state.queries if query.relaxed]
     assert all(any(matches(each, Crystal.of(real)) for each in found) for real in (b2(), l12()))
+
+
+@pytest.mark.slow
+def test_a_student_chooses_candidates_within_the_surrogates_budget():
+    env = started(budget=3, max_atoms=8)
+    policy = made.policies.load("hull-search", force_calls=3000, first_share=1, student_relaxations=0.5)
+    with metered(Meter()) as meter:
+        policy.propose(state := env.state)
+    assert any(each.source.endswith("by the student") for each in policy.screening(state).candidates)
+    assert meter.force_calls < 3100 and meter.learned.force_calls > 3000
 
 
 @pytest.mark.slow
