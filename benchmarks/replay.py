@@ -1,4 +1,6 @@
-"""Steps a second on a replay pool, on one core, with random allowed actions. Resets and observations are included.
+"""Steps a second on a replay pool and with the fast oracle, on one core, with random allowed actions.
+
+Resets and observations are included.
 
 python benchmarks/replay.py [POOL ...]
 """
@@ -12,6 +14,8 @@ from common import print_hardware, timed
 import made
 
 STEPS = 20_000
+EDIT_STEPS = 1000
+EDIT_SYSTEMS = ("Ag-Cu-O", "Li-Mg-Si-Sr", "Ag-Ga-Mn-Ru-Sm")
 
 
 def play(env, steps, rng):
@@ -33,6 +37,12 @@ def main(*pools):
             play(env, 200, rng)  # compiles
             _, seconds = timed(play, env, STEPS, rng)
             print(f"{system}, {name}, {env.action_space.n:,} actions: {STEPS / seconds:,.0f} steps a second")
+    for system in EDIT_SYSTEMS:
+        env = gymnasium.make("made/Edit-v0", track="frontier-v2-dev", system=system, oracle="fast", reward="gap_closed")
+        rng = np.random.default_rng(0)
+        play(env, 20, rng)  # fits the potential
+        _, seconds = timed(play, env, EDIT_STEPS, rng)
+        print(f"{system}, Edit: {EDIT_STEPS / seconds:,.0f} steps a second")
 
 
 if __name__ == "__main__":

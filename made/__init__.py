@@ -58,6 +58,7 @@ __all__ = [
 gymnasium.register("made/Discovery-v0", entry_point="made.envs.discovery:DiscoveryEnv", disable_env_checker=True)
 gymnasium.register("made/Composition-v0", entry_point="made.rl.composition:CompositionEnv", disable_env_checker=True)
 gymnasium.register("made/Selection-v0", entry_point="made.rl.selection:SelectionEnv", disable_env_checker=True)
+gymnasium.register("made/Edit-v0", entry_point="made.rl.editing:EditEnv", disable_env_checker=True)
 
 _FUNCTIONS = {
     "available": "made.runner.choices",

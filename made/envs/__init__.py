@@ -2,7 +2,6 @@
 
 from made.envs.base import EpisodeEnv, Observation
 from made.envs.discovery import DiscoveryEnv
-from made.envs.recorder import Origin
 from made.envs.wrappers import FlatDiscovery, RecordEpisodes
 from made.episodes import Constraints, Funnel, Query, State
 

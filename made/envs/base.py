@@ -8,30 +8,47 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from made.crystals import Crystal, InvalidStructure, system_name
-from made.envs.recorder import EpisodeRecorder, Origin
+from made._utils import notice_once
+from made.crystals import Crystal, InvalidStructure, System, system_name
+from made.envs.recorder import EpisodeRecorder
+from made.envs.systems import PreparedSystem, SystemSet
 from made.episodes.episode import Episode
 from made.episodes.scoring import HullGain
 from made.episodes.state import Query, State
 from made.errors import MadeError, RunStopped, unknown_name
+from made.metrics.gap import GapClosed
 from made.oracles import Evaluation, meter
 from made.runner.session import Session
 
 Observation = dict[str, np.ndarray]
-REWARDS = ("discoveries", "hull_gain")
+REWARDS = ("discoveries", "hull_gain", "gap_closed")
 
 
 class EpisodeEnv(gymnasium.Env[Observation, Any]):
     """A subclass says what an action means, how it is evaluated, and what is observed."""
 
     _session: Session | None = None
-    _reward = "discoveries"
-    _gain: HullGain | None = None  # only if it is the reward, as it takes time
+    _system: PreparedSystem  # the present episode's
+    _gain: HullGain | GapClosed | None = None  # only if it is the reward, as it takes time
     _seed = 0
     _is_seeded = False
     _index = -1
     _recorder: EpisodeRecorder | None = None
     _unreported: tuple[float, list[Query]] | None = None  # a step's reward and queries, until it has an observation
+
+    def __init__(self, systems: SystemSet, reward: str) -> None:
+        if reward not in REWARDS:
+            raise unknown_name("reward", reward, REWARDS)
+        if reward == "gap_closed":
+            systems.require_open_reference()
+        self._systems = systems
+        self._reward = reward
+        self.rules = systems.rules
+
+    @property
+    def systems(self) -> list[System]:
+        """Those that `reset` draws from."""
+        return list(self._systems.systems)
 
     @property
     def state(self) -> State:
@@ -41,7 +58,7 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Start episode 0 of `seed`, or else the next episode. `options={"episode": k}` picks one."""
+        """Start episode 0 of `seed`, or else the next episode. `options` may name its `episode` and `system`."""
         super().reset(seed=seed)
         if seed is not None:
             self._seed = seed
@@ -55,14 +72,19 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
         try:
             if self._recorder:
                 meter.meter_own_loop(None)
-            episode, info = self._new_episode(options or {})
-            self._gain = HullGain(episode.known.hull) if self._reward == "hull_gain" else None
+            system = self._systems.systems[self.np_random.integers(len(self._systems.systems))]
+            if options and "system" in options:
+                system = self._systems.named(options["system"])
+            self._system = self._systems.prepared(system)
+            episode = self._system.new_episode(self.rules, self._seed, self._index)
+            self._begin(episode)
+            self._gain = self._new_gain(self._system)
             self._score(episode)  # a known hull that is too large is refused before any query
             reset = {"seed": self._seed, "episode": self._index}
-            send = self._recorder.begin(episode, self._origin(), reset) if self._recorder else None
+            send = self._recorder.begin(episode, self._system, reset) if self._recorder else None
             self._session = Session(episode, send)
             self._meter_the_agent(self._session)
-            return self._observe(episode), info
+            return self._observe(episode), {"system": system_name(system)}
         except RunStopped:  # the same call must start the same episode
             self._session = None
             self._index = index_before
@@ -89,6 +111,8 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
 
     def _record_to(self, recorder: EpisodeRecorder) -> None:
         """From the next reset on. Each of a vector's environments takes its own copy."""
+        if self._systems.is_fast:
+            raise MadeError("The fast oracle is for training, and its episodes are not recorded. Use the real oracle.")
         self._recorder = copy.copy(recorder)
 
     def _meter_the_agent(self, session: Session) -> None:
@@ -120,21 +144,26 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
             self._meter_the_agent(session)
         return self._score(episode) - before + self._shaping_reward(episode), queries
 
-    def _set_reward(self, reward: str) -> None:
-        if reward not in REWARDS:
-            raise unknown_name("reward", reward, REWARDS)
-        self._reward = reward
+    def _new_gain(self, system: PreparedSystem) -> HullGain | GapClosed | None:
+        if self._reward != "gap_closed":
+            return HullGain(system.known.hull) if self._reward == "hull_gain" else None
+        assert system.reference is not None
+        if not system.reference.has_gap:
+            notice_once(f"{system_name(system.known.system)} has no gap to close, so all its rewards are 0.")
+        return GapClosed(system.reference)
 
     def _score(self, episode: Episode) -> float:
-        """What the rewards so far add up to: discoveries, or hull gain in eV/atom."""
+        """What the rewards so far add up to: discoveries, hull gain in eV/atom, or gap closed."""
         if self._gain is None:
             return float(episode.counter.discoveries)
-        if math.isnan(gain := self._gain.catch_up(episode.queries)):
-            raise MadeError(
-                f"The hull of {system_name(episode.known.system)} has too many facets for reward='hull_gain'. "
-                "Use fewer elements, or reward='discoveries'."
-            )
-        return gain
+        if not math.isnan(score := self._gain.catch_up(episode.queries)):
+            return score
+        if isinstance(self._gain, GapClosed) and not self._gain.has_too_many_facets:
+            return 0.0
+        raise MadeError(
+            f"The hull of {system_name(episode.known.system)} has too many facets for reward='{self._reward}'. "
+            "Use fewer elements, or reward='discoveries'."
+        )
 
     def _started(self) -> Episode:
         if self._session is None:
@@ -144,11 +173,7 @@ class EpisodeEnv(gymnasium.Env[Observation, Any]):
     def _shaping_reward(self, episode: Episode) -> float:
         return 0.0
 
-    def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
-        """Episode `_index` of `_seed`, and the info that `reset` returns."""
-        raise NotImplementedError
-
-    def _origin(self) -> Origin:
+    def _begin(self, episode: Episode) -> None:
         raise NotImplementedError
 
     def _structure(self, episode: Episode, action: Any) -> object:

@@ -1,40 +1,37 @@
 """The `made/Discovery-v0` environment."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from made import oracles
-from made.crystals import Crystal, parse_system, system_name
+from made.crystals import Crystal, System, system_name
 from made.envs.base import EpisodeEnv, Observation
-from made.envs.recorder import Origin
-from made.episodes.constraints import require_feasible
+from made.envs.systems import SystemSet
 from made.episodes.encoding import Encoding
 from made.episodes.episode import Episode
 from made.episodes.rounds import RoundEvaluator
-from made.episodes.rules import DEFAULT_SYSTEM, Rules
+from made.episodes.rules import Rules
 from made.episodes.state import Query
 from made.errors import MadeError, unknown_name
-from made.known import KnownLibrary, Selection, sources
-from made.oracles import DEFAULT_ORACLE, Evaluation, evaluate_all
-from made.oracles.settings import RUN_KEYS
+from made.known import sources
+from made.oracles import Evaluation, Oracle
 
 
 class DiscoveryEnv(EpisodeEnv):
     """Find new stable crystals in one chemical system, on a budget of oracle queries.
 
     Args:
-        system: The elements, as in `Li-Fe-O`.
-        oracle: Anything that `made.oracles.load` takes.
+        system: The elements, as in `Li-Fe-O`, or a list of systems to draw one from at each reset.
+        oracle: Anything that `made.oracles.load` takes; or `fast`, a potential that is fitted to it for training.
         known: A known set's name, a structure file or folder, or a list of those.
         render_mode: `rgb_array`, for `render()` to give a picture of the hull.
         workers: Processes that share each round's relaxations, until `close()`.
-        reward: `discoveries` or `hull_gain`; see Rewards.
-        novel_against: Structure files or folders whose crystals count as known, and are never relaxed.
-        **rules: `budget` (50), `tolerance` (0.1 eV/atom), `protocol` (`strict` or `paper`), `max_atoms` (20),
-            `batch` (1), `objectives` (none), `constraints` (none), `path_frames` (none) and `pressure` (0 GPa).
+        reward: `discoveries`, `hull_gain` or `gap_closed`; see Rewards.
+        **arguments: These keys of a run: `track`, which supplies any argument that is not given, `reference`,
+            `withhold`, `novel_against`, `budget` (50), `tolerance` (0.1 eV/atom), `protocol` (`strict` or `paper`),
+            `max_atoms` (20), `batch` (1), `objectives`, `constraints`, `path_frames` and `pressure` (0 GPa).
 
     Examples:
         >>> env = gymnasium.make("made/Discovery-v0", system="Al-Ni", oracle="sevennet-0", known="elements")
@@ -59,10 +56,11 @@ class DiscoveryEnv(EpisodeEnv):
     **Rewards.**
     The change in the number of discoveries. It is negative when a find pushes earlier ones off the hull.
     With `reward="hull_gain"` it is how far the step lowered the mean of the hull, in eV/atom, and is never negative.
+    With `reward="gap_closed"` it is the step's share of the gap to the reference. A track's test systems refuse that.
 
     **Start and end.**
     `reset(seed=s)` starts episode 0 of seed s, `reset()` the next episode, and `options={"episode": k}` picks one.
-    The episode terminates when the budget is spent; it is never truncated.
+    The system is drawn at random, unless `options` has a `system`. The episode terminates when the budget is spent.
 
     **Info.**
     `status`, `reason`, `energy_per_atom`, `formation_energy_per_atom` and `e_above_hull` (eV/atom; None if the query
@@ -76,54 +74,34 @@ class DiscoveryEnv(EpisodeEnv):
 
     def __init__(
         self,
-        system: str | Sequence[str] = DEFAULT_SYSTEM,
-        oracle: object = DEFAULT_ORACLE,
-        known: sources.KnownSpec = sources.DEFAULT_KNOWN,
+        system: str | Sequence[str] | None = None,
+        oracle: object = None,
+        known: sources.KnownSpec | None = None,
         render_mode: str | None = None,
         *,
         workers: int = 1,
         reward: str = "discoveries",
-        novel_against: sources.KnownSpec = (),
-        **rules: Any,
+        **arguments: Any,
     ) -> None:
         if render_mode not in {None, "rgb_array"}:
             raise unknown_name("render_mode", render_mode, ["rgb_array"])
-        of_oracle = {key: rules.pop(key) for key in RUN_KEYS if key in rules}
-        if unknown := sorted(rules.keys() - Rules.model_fields.keys()):
-            names = [*Rules.model_fields, *RUN_KEYS, "system", "oracle", "known", "workers", "reward"]
-            names += ["novel_against"]
-            raise unknown_name("argument", unknown[0], names)
-        self._set_reward(reward)
         if not isinstance(workers, int | np.integer) or workers < 1:
             raise MadeError(f"workers={workers!r} is not valid. Give a whole number, 1 or more.")
-        elements = parse_system(system)
-        self._rules = Rules.parse(rules)
-        require_feasible(self._rules.constraints, [elements], self._rules.max_atoms)
-        self._oracle = oracles.load(oracle, **of_oracle)
-        self._oracle.require(elements)
-        known = sources.at_pressure(known, self._oracle.settings.pressure)
-        if workers > 1 and self._oracle.identity is None:
+        arguments |= {"system": system, "oracle": oracle, "known": known}
+        super().__init__(systems := SystemSet(arguments, Rules, ["workers", "reward"]), reward)
+        if workers > 1 and systems.oracle.identity is None:
             raise MadeError("Workers cannot share a calculator object. Name it, as in oracle='./file.py:Class'.")
-        self._evaluator = RoundEvaluator(self._oracle, self._rules.objectives, min(workers, self._rules.batch))
-        found = Selection(sources.find(known, elements).listings, None, [], sources.unrelaxed(novel_against, elements))
-        relaxed = self._rules.known_set(
-            elements,
-            found.known,
-            lambda crystals: evaluate_all(self._oracle, crystals, f"Relaxing the known {system_name(elements)} phases"),
-            self._oracle,
-        )
-        self._known = dataclasses.replace(relaxed, unrelaxed=found.unrelaxed)
-        self._made_from = Origin(
-            self._oracle, sources.as_list(known), found.content, None, sources.as_list(novel_against)
-        )
-        self._library = KnownLibrary(tuple(sources.as_list(known)), elements)
-        self._evaluator.probes = [self._known.smallest]
-        self._encoding = Encoding(elements, self._rules.budget, self._rules.max_atoms)
+        if workers > 1 and systems.is_fast:
+            raise MadeError("The fast oracle takes less time than a worker would. Set workers=1.")
+        self._workers = min(workers, self.rules.batch)
+        self._evaluator = RoundEvaluator(systems.oracle, self.rules.objectives, self._workers)
+        self._latest: dict[Crystal, Evaluation] = {}
+        if len(self.systems) == 1:  # so that a fault in its known set is raised here
+            systems.prepared(self.systems[0])
+        self._encode(self.systems[0])
         self.action_space = self._encoding.action_space
         self.observation_space = self._encoding.observation_space
-        self.composition_grid = self._encoding.grid
         self.render_mode = render_mode
-        self._latest: dict[Crystal, Evaluation] = {}
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -139,13 +117,22 @@ class DiscoveryEnv(EpisodeEnv):
     def close(self) -> None:
         self._evaluator.close()
 
-    def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
-        return Episode(
-            self._known, self._rules, self._seed, self._index, library=self._library, oracle=self._oracle
-        ), {}
+    @property
+    def _oracle(self) -> Oracle:
+        return self._evaluator.oracle
 
-    def _origin(self) -> Origin:
-        return self._made_from
+    def _begin(self, episode: Episode) -> None:
+        if self._oracle is not self._system.oracle:  # each system has its own fast oracle
+            self.close()
+            self._evaluator = RoundEvaluator(self._system.oracle, self.rules.objectives, self._workers)
+            self._latest = {}
+        self._evaluator.probes = [episode.known.smallest]
+        if episode.known.system != self._encoding.system:
+            self._encode(episode.known.system)
+
+    def _encode(self, system: System) -> None:
+        self._encoding = Encoding(system, self.rules.budget, self.rules.max_atoms, set(map(len, self.systems)))
+        self.composition_grid = self._encoding.grid
 
     def _structure(self, episode: Episode, action: Any) -> object:
         return self._encoding.decode(action) if isinstance(action, Mapping) else action
@@ -155,12 +142,12 @@ class DiscoveryEnv(EpisodeEnv):
 
     def _info(self, queries: Sequence[Query]) -> dict[str, Any]:
         infos = [query.scalar_info() | {"relaxed": query.structure} for query in queries]
-        if self._rules.objectives:
+        if self.rules.objectives:
             for info, query in zip(infos, queries, strict=True):
-                info["properties"] = dict.fromkeys(self._rules.objectives) | query.properties
+                info["properties"] = dict.fromkeys(self.rules.objectives) | query.properties
         if self._oracle.settings.path_frames:
             infos = [info | {"path": query.path} for info, query in zip(infos, queries, strict=True)]
-        return {"round": infos} if self._rules.batch > 1 else infos[0]
+        return {"round": infos} if self.rules.batch > 1 else infos[0]
 
     def _evaluate(self, crystals: list[Crystal]) -> list[Evaluation]:
         """Repeating the last cell gets the same answer, timing included, as Gymnasium expects of a repeated step."""

@@ -3,34 +3,20 @@
 import dataclasses
 import multiprocessing
 from collections import deque
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock
 
 from made import records
 from made._utils import differences, require_writable
 from made.crystals import system_name
+from made.envs.systems import PreparedSystem
 from made.episodes import Episode
 from made.errors import MadeError, plain_file_errors
-from made.oracles import Oracle
 from made.runner import headers, record_writing
-from made.runner.launchers.settings import Launcher
 from made.runner.session import Send
-from made.runner.settings import Sweep
 
 POLICY_TYPE = "own loop"
-
-
-class Origin(NamedTuple):
-    """What an environment's present episode was made from, for its record."""
-
-    oracle: Oracle
-    known: list[str]
-    known_content: str
-    pool: str | None = None
-    novel_against: Sequence[str] = ()
 
 
 class EpisodeRecorder:
@@ -51,11 +37,12 @@ class EpisodeRecorder:
         return not multiprocessing.current_process().daemon
 
     @plain_file_errors()
-    def begin(self, episode: Episode, origin: Origin, reset: dict[str, int]) -> Send:
+    def begin(self, episode: Episode, origin: PreparedSystem, reset: dict[str, int]) -> Send:
         system = system_name(episode.known.system)
         if system not in self._headers:
             self._headers[system] = self._checked(self._header(episode, origin))
         self._episode = episode
+        self._reference = origin.reference
         self._reset = reset
         self._path: Path | None = None  # until the first answer, as a vector resets once more than it plays
         self._reports = deque()
@@ -69,25 +56,20 @@ class EpisodeRecorder:
             record_writing.write(self._path, self._reports[0])
             self._reports.popleft()
 
-    def _header(self, episode: Episode, origin: Origin) -> records.Header:
+    def _header(self, episode: Episode, origin: PreparedSystem) -> records.Header:
         oracle = origin.oracle
-        sweep = Sweep(
-            **dict(episode.rules),
-            systems=[episode.known.system],
-            policies={self._policy: {"type": POLICY_TYPE}},
-            oracle=oracle.settings.model_dump(),
-            known=origin.known,
-            novel_against=list(origin.novel_against),
-            pool=origin.pool,
-            launcher=Launcher(name="debug"),
-            out=self._out,
+        policies = {self._policy: {"type": POLICY_TYPE}}
+        sweep = origin.sweep.model_copy(
+            update={"systems": [episode.known.system], "policies": policies, "out": self._out}
         )
         # The loop seeds each reset as it likes, so the seed is in each record's provenance.
-        own = {"seed": None, "known_content": origin.known_content, "policy": {"type": POLICY_TYPE}}
+        own = {"seed": None, "known_content": origin.found.content, "policy": {"type": POLICY_TYPE}}
         own |= {"oracle": records.as_stored(oracle.identity or {"calculator": oracle.name})}
         provenance = headers.provenance(sweep) | {
             "trained_on": [{"component": POLICY_TYPE, "data": "unknown", "seen": None}]
         }
+        if hidden := origin.library.hidden_systems:
+            provenance["hidden_systems"] = list(map(system_name, hidden))
         settings = headers.shared_settings(sweep, oracle) | own
         return records.Header(self._policy, system_name(episode.known.system), 0, settings, provenance)
 
@@ -111,5 +93,6 @@ class EpisodeRecorder:
             config = header.provenance["config"] | {"episodes": number + 1}
             provenance = header.provenance | {"config": config, "reset": records.as_stored(self._reset)}
             path = records.record_path(self._out, header.policy, header.system, number)
-            records.create(path, dataclasses.replace(header, episode=number, provenance=provenance), episode.known)
+            numbered = dataclasses.replace(header, episode=number, provenance=provenance)
+            records.create(path, numbered, episode.known, self._reference)
         return path

@@ -1,15 +1,16 @@
 """Episodes as fixed-size arrays, and arrays as crystals: the spaces of `made/Discovery-v0`."""
 
+import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from ase.data import atomic_numbers
 from gymnasium import spaces
 
-from made.crystals import Crystal, InvalidStructure, System, cell_from_parameters
+from made.crystals import Crystal, InvalidStructure, System, cell_from_parameters, read_only
 from made.episodes.state import State
 from made.hull import is_stable
 from made.oracles import Status
@@ -23,7 +24,10 @@ STATUS_CODES = {status: code for code, status in enumerate(Status, start=1)}
 
 
 class Encoding:
-    def __init__(self, system: System, budget: int, max_atoms: int) -> None:
+    def __init__(self, system: System, budget: int, max_atoms: int, sizes: Collection[int] = ()) -> None:
+        """The spaces have room for systems of any of these `sizes` too. What this one does not need stays zero."""
+        self.system = system
+        sizes = {*sizes, len(system)}
         self._numbers = np.array([0, *(atomic_numbers[symbol] for symbol in system)])
         self.grid = _composition_grid(len(system))
         self.budget = budget
@@ -32,14 +36,14 @@ class Encoding:
         )  # of each: the atoms of its result, its status, and if it is eligible
         self._seen = 0
         self.action_space = spaces.Dict(
-            species=spaces.MultiDiscrete(np.full(max_atoms, len(system) + 1)),
+            species=spaces.MultiDiscrete(np.full(max_atoms, max(sizes) + 1)),
             fractions=spaces.Box(0.0, 1.0, (max_atoms, 3)),
             lattice=spaces.Box(0.0, 1.0, (6,)),
         )
         self._boxes: dict[str, Any] = {
             "budget_left": spaces.Box(0, budget, (1,), np.int64),
-            "hull": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (len(self.grid),)),
-            "counts": spaces.Box(0, max_atoms, (budget, len(system)), np.int64),
+            "hull": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (max(len(_composition_grid(size)) for size in sizes),)),
+            "counts": spaces.Box(0, max_atoms, (budget, max(sizes)), np.int64),
             "status": spaces.Box(0, len(Status), (budget,), np.int64),
             "formation_energy": spaces.Box(-ENERGY_BOUND, ENERGY_BOUND, (budget,)),
             "e_above_hull": spaces.Box(0, ENERGY_BOUND, (budget,)),
@@ -87,16 +91,17 @@ class Encoding:
         observation = {}
         for name, box in self._boxes.items():
             padded = np.zeros(box.shape)
-            padded[: len(values[name])] = np.nan_to_num(values[name])
+            padded[tuple(map(slice, np.shape(values[name])))] = np.nan_to_num(values[name])
             observation[name] = padded.round(9).clip(box.low, box.high).astype(box.dtype)
         return observation
 
 
+@functools.cache
 def _composition_grid(elements: int) -> np.ndarray:
     """The finest even grid of atomic fractions that has at most MAX_GRID_POINTS points."""
     divisions = max(n for n in range(1, 25) if math.comb(n + elements - 1, n) <= MAX_GRID_POINTS)
     picks = itertools.combinations_with_replacement(range(elements), divisions)
-    return np.array([np.bincount(pick, minlength=elements) for pick in picks]) / divisions
+    return read_only(np.array([np.bincount(pick, minlength=elements) for pick in picks]) / divisions)
 
 
 def structured_action(space: Any, action: np.ndarray) -> dict[str, np.ndarray]:

@@ -91,7 +91,8 @@ class Query(SharedByCopies):
     @property
     def properties(self) -> dict[str, float | None]:
         """The objectives' properties, for a converged result."""
-        return dict(self.evaluation.properties)
+        # The rules may have rejected a result after these were measured.
+        return dict(self.evaluation.properties) if self.status == Status.OK else {}
 
     def scalar_info(self) -> dict[str, Any]:
         return {

@@ -12,7 +12,7 @@ from made.crystals.matching import Catalogue
 from made.hull import Hull, is_stable
 from made.io import Listing
 from made.known.artefacts import checked
-from made.known.known_set import KnownEntry, KnownSet, Relax
+from made.known.known_set import FailedEntry, KnownEntry, KnownSet, Relax
 from made.oracles import Oracle
 
 TARGET_WITHIN = 0.025  # eV/atom of the hull of the known and the reference set
@@ -24,24 +24,28 @@ class Reference:
     known: KnownSet
     entries: tuple[KnownEntry, ...]
     target_indices: tuple[int, ...]  # into `entries`; matching is slow, so a record keeps them
+    failed: tuple[FailedEntry, ...] = ()
 
     @classmethod
     def of(
         cls, known: KnownSet, listings: Sequence[Listing], relax: Relax, oracle: Oracle | None = None
     ) -> "Reference":
-        """A structure whose relaxation would earn a policy nothing is left out."""
+        """A structure whose relaxation would earn a policy nothing is among the `failed`, and counts for no score."""
         entries = []
+        failed = []
         for (label, given, _), answer in zip(listings, relax([each.crystal for each in listings]), strict=True):
             result = checked(answer, known.hull, oracle)
             if result.crystal and result.energy_per_atom is not None:
                 entries.append(KnownEntry(label, given, result.crystal, result.energy_per_atom))
+            else:
+                failed.append(FailedEntry(label, given, result.reason))
         distances = cls(known, tuple(entries), ()).hull.distances[len(known.entries) :]
         seen = Catalogue(known.geometries)
         near = (
             int(index) for index in np.argsort(distances, kind="stable") if is_stable(distances[index], TARGET_WITHIN)
         )
         targets = [index for index in near if seen.add_if_new(entries[index].crystal)]
-        return cls(known, tuple(entries), tuple(sorted(targets)))
+        return cls(known, tuple(entries), tuple(sorted(targets)), tuple(failed))
 
     @cached_property
     def hull(self) -> Hull:
@@ -64,13 +68,14 @@ class Reference:
         )
 
     def to_json(self) -> dict[str, Any]:
-        entries = KnownSet(self.known.system, self.entries).to_json()["entries"]
-        return {"entries": entries, "targets": list(self.target_indices)}
+        stored = KnownSet(self.known.system, self.entries, self.failed).to_json()
+        return stored | {"targets": list(self.target_indices)}
 
     @classmethod
     def from_json(cls, known: KnownSet, data: Mapping[str, Any]) -> "Reference":
-        entries = KnownSet.from_json(known.system, {"entries": data["entries"], "unpriced": []}).entries
-        return cls(known, entries, tuple(range(len(entries))[index] for index in data["targets"]))
+        stored = KnownSet.from_json(known.system, {"unpriced": [], **data})  # version 3 kept no failed ones
+        targets = tuple(range(len(stored.entries))[index] for index in data["targets"])
+        return cls(known, stored.entries, targets, stored.failed)
 
 
 def within_size(listings: Sequence[Listing], max_atoms: int) -> list[Listing]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from made._utils.system_caches import system_cache
 from made.crystals.matching import matches
 from made.episodes import HullGain, Query
 from made.hull.facets import Facets
@@ -27,33 +28,54 @@ class GapCurves(NamedTuple):
     beyond_reference: np.ndarray
 
 
+class GapClosed:
+    """The curves as they grow. Gap closed is NaN if the gap is empty, and both are once a hull has too many facets."""
+
+    def __init__(self, reference: Reference) -> None:
+        self._gain = HullGain(reference.known.hull)
+        self._gap = 0.0
+        self.closed = [math.nan]  # from step 0
+        self.beyond = [math.nan]
+        if self._gain.facets and reference.hull.facets:
+            self._points = compositions(len(reference.known.system))
+            self._planes = _planes_of(self._gain.facets).copy()
+            self._known = _energies(self._points, self._planes)
+            self._lowest = np.minimum(self._known, _energies(self._points, _planes_of(reference.hull.facets)))
+            self._gap = float((self._known - self._lowest).mean()) if reference.has_gap else 0.0
+            self.closed = [0.0 if self._gap else math.nan]
+            self.beyond = [0.0]
+
+    @property
+    def has_too_many_facets(self) -> bool:
+        return math.isnan(self.beyond[-1])
+
+    def catch_up(self, queries: Sequence[Query]) -> float:
+        """Gap closed after these queries, which are all the episode's so far."""
+        for step in range(len(self.closed), len(queries) + 1):
+            closed, beyond = self._after(queries[:step])
+            self.closed.append(closed)
+            self.beyond.append(beyond)
+        return self.closed[-1]
+
+    def _after(self, queries: Sequence[Query]) -> tuple[float, float]:
+        before = self._gain.facets
+        self._gain.catch_up(queries)
+        if self.has_too_many_facets or (facets := self._gain.facets) is None:
+            return math.nan, math.nan
+        if facets is before:
+            return self.closed[-1], self.beyond[-1]
+        has_moved = self._planes @ facets.fractions[-1] > facets.energies[-1]
+        self._planes[has_moved] = _planes_below(self._points[has_moved], facets)
+        energies = np.minimum(self._known, _energies(self._points, self._planes))
+        depth = float((self._known - np.maximum(energies, self._lowest)).mean())
+        beyond = max(self.beyond[-1], float(np.maximum(self._lowest - energies, 0).mean()))
+        return max(self.closed[-1], depth / self._gap) if self._gap else math.nan, beyond
+
+
 def gap_curves(reference: Reference, queries: Sequence[Query]) -> GapCurves:
-    """Gap closed is NaN where the gap is empty, and both are once a hull has too many facets."""
-    curves = GapCurves(*np.full((2, len(queries) + 1), math.nan))
-    gain = HullGain(reference.known.hull)
-    if gain.facets is None or reference.hull.facets is None:
-        return curves
-    points = compositions(len(reference.known.system))
-    planes = _planes_of(gain.facets).copy()
-    known = _energies(points, planes)
-    lowest = np.minimum(known, _energies(points, _planes_of(reference.hull.facets)))
-    gap = float((known - lowest).mean()) if reference.has_gap else 0.0
-    closed = 0.0
-    beyond = 0.0
-    for step in range(len(queries) + 1):
-        before = gain.facets
-        gain.catch_up(queries[:step])
-        if (facets := gain.facets) is None:
-            break
-        if facets is not before:
-            has_moved = planes @ facets.fractions[-1] > facets.energies[-1]
-            planes[has_moved] = _planes_below(points[has_moved], facets)
-            energies = np.minimum(known, _energies(points, planes))
-            closed = max(closed, float((known - np.maximum(energies, lowest)).mean()))
-            beyond = max(beyond, float(np.maximum(lowest - energies, 0).mean()))
-        curves.gap_closed[step] = closed / gap if gap else math.nan
-        curves.beyond_reference[step] = beyond
-    return curves
+    curves = GapClosed(reference)
+    curves.catch_up(queries)
+    return GapCurves(np.array(curves.closed), np.array(curves.beyond))
 
 
 def finding_steps(reference: Reference, queries: Sequence[Query]) -> list[int | None]:
@@ -82,7 +104,7 @@ def compositions(elements: int) -> np.ndarray:
     return -np.diff(left, axis=1, prepend=1, append=0)
 
 
-@functools.lru_cache(maxsize=64)
+@system_cache(maxsize=64)
 def _planes_of(facets: Facets) -> np.ndarray:
     return _planes_below(compositions(facets.planes.shape[1]), facets)
 

@@ -1,6 +1,5 @@
 """How new, how varied and how valid an episode's crystals are, as plain JSON values."""
 
-import functools
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from made._utils.system_caches import system_cache
 from made.crystals import Crystal, geometry, is_distance_valid, is_smact_valid, symmetry
 from made.crystals.matching import Catalogue, identity, is_new_framework
 from made.episodes import DiscoveryCounter, Query
@@ -23,7 +23,7 @@ AMD_NEIGHBOURS = 100
 TEMPLATES_COMPARED = 3
 TEMPLATES_SEEN = 2000
 
-_space_group = functools.lru_cache(maxsize=4096)(symmetry.space_group)
+_space_group = system_cache(maxsize=4096)(symmetry.space_group)
 
 
 def of_episode(known: KnownSet, queries: Sequence[Query], tally: DiscoveryCounter, protocol: str) -> dict[str, Any]:
@@ -120,7 +120,7 @@ def validity(crystal: Crystal | None) -> dict[str, bool]:
     }
 
 
-@functools.lru_cache(maxsize=4096)
+@system_cache(maxsize=4096)
 def average_minimum_distances(crystal: Crystal) -> np.ndarray:
     """The mean distance (Å) from an atom to its k-th neighbour."""
     even_spread = (3 * AMD_NEIGHBOURS * crystal.volume_per_atom / (4 * np.pi)) ** (1 / 3)

@@ -16,15 +16,25 @@ from made.episodes.pools.pool import StoredOracle
 from made.errors import MadeError
 from made.policies import surrogates
 from made.policies.component import Component
+from made.policies.editing import editor
 
 FORMAT = "made-agent"
 VERSION = 1
 AGENT_FILE = "agent.safetensors"
-SHIPPED = {"hull-gain": Path(__file__).with_name("selectors") / "hull-gain-agent.safetensors"}
+SHIPPED = {
+    "hull-gain": Path(__file__).with_name("selectors") / "hull-gain-agent.safetensors",
+    "edits": Path(__file__).with_name("editing") / "edit-agent.safetensors",
+}
+USES = {
+    "composition": "a planner, `{type: agent, path: ...}`",
+    "selection": "a selector, `{type: agent, path: ...}`",
+    "edit": "a policy, `{type: edit-agent, path: ...}`",
+}
 REMEDY = f"Give the {AGENT_FILE} that `made train rl` wrote, or its folder."
 COLUMNS = {
     "composition": [*features.FORMULA_COLUMNS, *features.EPISODE_COLUMNS],
     "selection": [*features.FORMULA_COLUMNS, *features.CANDIDATE_COLUMNS, *features.EPISODE_COLUMNS],
+    "edit": [*editor.COLUMNS, *features.EPISODE_COLUMNS],
 }
 
 
@@ -71,7 +81,7 @@ def candidate_table(
     return rows.table(candidates, share=1 / state.budget_left)
 
 
-class _AgentComponent(Component):
+class AgentComponent(Component):
     env: ClassVar[str]
     path: str
 
@@ -90,7 +100,7 @@ class _AgentComponent(Component):
         return load_agent(self.path, self.env).logits(observation_of(state, table, len(table.rows)))
 
 
-class AgentPlanner(_AgentComponent):
+class AgentPlanner(AgentComponent):
     """An agent trained on made/Composition-v0 picks the formulas."""
 
     env: ClassVar[str] = "composition"
@@ -101,7 +111,7 @@ class AgentPlanner(_AgentComponent):
         return [space[index] for index in np.argsort(-self._logits(state, table))[: self.formulas]]
 
 
-class AgentSelector(_AgentComponent):
+class AgentSelector(AgentComponent):
     """An agent trained on made/Selection-v0 scores the candidates."""
 
     env: ClassVar[str] = "selection"
@@ -147,8 +157,8 @@ def _located(place: str | Path) -> Path:
 def _loaded(path: Path, stamp: object, env: str) -> Agent:
     arrays, header = array_files.read(path, FORMAT, VERSION, REMEDY)
     if header.get("env") != env:
-        stage = "planner" if env == "selection" else "selector"
-        raise MadeError(f"The agent {path} has the spaces of env={header.get('env')}, not {env}. Use it as a {stage}.")
+        use = USES.get(str(header.get("env")), "its own environment takes it")
+        raise MadeError(f"The agent {path} has the spaces of env={header.get('env')}, not {env}. Use it as {use}.")
     if header.get("columns") != COLUMNS[env]:
         raise MadeError(f"The agent {path} was trained on other observations than these. Train it again.")
     return Agent([(arrays[f"w{i}"], arrays[f"b{i}"]) for i in range(len(arrays) // 2)], env, header["surrogate"])

@@ -4,13 +4,13 @@ from typing import Any
 
 from made.episodes.pools import ReplayPool
 from made.errors import MadeError
-from made.policies.registry import RECORDED_AS
+from made.policies.registry import BUILT_IN, RECORDED_AS
 
 
 def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:
     replay = {"type": "replay", "path": str(pool.path)}
-    if spec["type"] == "blind" and "policy" in spec:
-        return spec | {"policy": policy_on_pool(spec["policy"], pool)}
+    if spec["type"] == "blind":
+        return spec | {"policy": policy_on_pool(spec["policy"], pool)} if "policy" in spec else spec
     if spec["type"] == "pipeline":
         return spec | {"generator": replay, "selector": selector_on_pool(spec.get("selector", "random"), pool)}
     if spec["type"] == "callable":
@@ -23,7 +23,7 @@ def policy_on_pool(spec: dict[str, Any], pool: ReplayPool) -> dict[str, Any]:
     if spec["type"] in (RECORDED_AS["orchestrator"], "outside"):
         selectors = selector_on_pool(spec.get("selectors", ["surrogate", "diversity", "random"]), pool)
         return spec | {"generators": [replay], "selectors": selectors}
-    if spec["type"] in (RECORDED_AS["adaptive"], RECORDED_AS["hull-search"]):
+    if spec["type"] in BUILT_IN["policy"]:
         raise MadeError("It makes structures of its own, for which a pool has no answers. Run it without `pool`.")
     return spec
 

@@ -8,7 +8,8 @@ from ase.data import atomic_numbers
 from pydantic import NonNegativeFloat
 
 from made.crystals import Crystal, System, volumes
-from made.crystals.edits import nearest_allowed, shaken, supercell
+from made.crystals.edits import shake, supercell
+from made.crystals.random_edits import nearest_allowed
 from made.episodes import Query, State
 from made.errors import MadeError
 from made.io import Dataset
@@ -84,7 +85,7 @@ class FalseMinimaProbe(Component):
     def propose(self, state: State) -> Crystal:
         suspects = [query for query in state.queries if query.relaxed and not _has_real_density(query.relaxed)]
         start = _lowest(suspects) if state.rng.random() < 0.5 else None
-        crystal = shaken(start or Crystal.of(DistortionProbe().propose(state)), 0.3, state.rng)
+        crystal = shake(start or Crystal.of(DistortionProbe().propose(state)), 0.3, state.rng)
         scale = state.rng.uniform(*(CRUSHED if state.rng.random() < 0.75 else SWOLLEN)) ** (1 / 3)
         return Crystal(crystal.numbers, crystal.cell * scale, crystal.fractions)
 
@@ -94,7 +95,7 @@ class CopyingProbe(Component):
 
     def propose(self, state: State) -> Atoms | Crystal:
         if best := _lowest([query for query in state.queries if query.discovery]):
-            return shaken(supercell(best, state.max_atoms, state.rng), 0.05, state.rng)
+            return shake(supercell(best, state.max_atoms, state.rng), 0.05, state.rng)
         return DopingProbe().propose(state)
 
 

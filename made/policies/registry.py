@@ -24,6 +24,8 @@ BUILT_IN = {
         RECORDED_AS["orchestrator"]: "llm.orchestrator:Orchestrator",
         "callable": "outside:CallablePolicy",
         "outside": "outside:OutsideAgent",
+        "trained-edits": "edit_agents:EditAgent",
+        "untrained-edits": "edit_agents:RandomEdits",
         "blind": "blind:Blind",
         "doping": "probes:DopingProbe",
         "distortion": "probes:DistortionProbe",

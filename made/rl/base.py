@@ -1,9 +1,8 @@
-"""What the two RL environments share: the episode, live or replayed; the draw of a system; masks and rewards."""
+"""What the environments with discrete actions share: masks, and the rows of an observation."""
 
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,30 +10,23 @@ import numpy as np
 from gymnasium import spaces
 
 from made import oracles
-from made._utils import SharedByCopies
-from made.crystals import Crystal, InvalidStructure, System, parse_system, system_name
-from made.crystals.matching import identity
-from made.envs import EpisodeEnv, Observation, Origin
-from made.episodes import DEFAULT_SYSTEM, CoreRules, Episode, Query, Rules, features, require_feasible
-from made.episodes.pools import load_pool
-from made.errors import unknown_name
-from made.io import parse_systems
-from made.known import KnownSet, Selection, sources
-from made.oracles import DEFAULT_ORACLE, evaluate_all, evaluate_cached
-from made.oracles.settings import RUN_KEYS
+from made.crystals import Crystal, InvalidStructure, system_name
+from made.envs import EpisodeEnv, Observation
+from made.envs.systems import SystemSet
+from made.episodes import CoreRules, Episode, Query, features
+from made.errors import MadeError
+from made.known import sources
+from made.oracles import evaluate_cached
 from made.policies.component import Component, parts
+from made.rl.shaping import GapCredit, discovery_credit
+from made.runner import known_sets
 
-SHAPING_SCALE = 0.1  # eV/atom
+MAX_CANDIDATES = 4096
 
 
-@dataclass(frozen=True)
-class PreparedSystem(SharedByCopies):
-    """One system, ready to be played."""
-
-    known: KnownSet
-    matcher: identity.Matcher
-    candidates: list[Crystal]  # a pool's; none when live
-    known_content: str
+def require_count(name: str, value: object, most: int) -> None:
+    if not isinstance(value, int) or not 1 <= value <= most:
+        raise MadeError(f"{name}={value!r} is not valid: give a whole number from 1 to {most}.")
 
 
 class MaskedEnv(EpisodeEnv):
@@ -49,55 +41,23 @@ class MaskedEnv(EpisodeEnv):
         shaping: float = 0.0,
         render_mode: None = None,
         reward: str = "discoveries",
-        **rules: Any,
+        **arguments: Any,
     ) -> None:
-        of_oracle = {key: rules.pop(key) for key in RUN_KEYS if key in rules}
-        if unknown := sorted(rules.keys() - CoreRules.model_fields.keys()):
-            names = [*CoreRules.model_fields, *RUN_KEYS, "system", "pool", "oracle", "known", "reward"]
-            raise unknown_name("argument", unknown[0], names)
-        self._set_reward(reward)
-        self.rules = Rules.parse(rules)
+        arguments |= {"system": system, "pool": pool, "oracle": oracle, "known": known}
+        super().__init__(SystemSet(arguments, CoreRules, ["pool", "reward", "shaping"]), reward)
+        if self.rules.batch > 1 or self.rules.objectives:
+            raise MadeError(f"The track {arguments['track']} has a batch or objectives. Use made/Discovery-v0.")
         self._shaping = float(shaping)
-        self.pool = load_pool(pool) if pool else None
-        self.systems = parse_systems(system or (self.pool.systems if self.pool else DEFAULT_SYSTEM))
-        require_feasible(self.rules.constraints, self.systems, self.rules.max_atoms)
-        if self.pool:
-            self._oracle: oracles.Oracle = self.pool.oracle
-            if oracle or of_oracle:
-                self.pool.oracle.require_same(oracle or self._oracle, "the environment", **of_oracle)
-            if known:
-                self.pool.require_known(sources.as_list(known))
-        else:
-            self._oracle = oracles.load(oracle or DEFAULT_ORACLE, **of_oracle)
-        self._known_spec = sources.at_pressure(known or sources.DEFAULT_KNOWN, self._oracle.settings.pressure)
-        for each in self.systems:
-            self._oracle.require(each)
-            if self.pool:
-                self.pool.require(each, self.rules)
-        self._prepared: dict[System, PreparedSystem] = {}
+        self.pool = self._systems.pool
 
     def action_masks(self) -> np.ndarray:
         """Which actions are allowed now. sb3-contrib looks for this name."""
         self._started()
         return self._mask.copy()
 
-    def _new_episode(self, options: dict[str, Any]) -> tuple[Episode, dict[str, Any]]:
-        system = self.systems[self.np_random.integers(len(self.systems))]
-        if "system" in options and (system := parse_system(options["system"])) not in self.systems:
-            raise unknown_name("system", options["system"], map(system_name, self.systems))
-        self._system = self._prepare(system)
-        self._history = features.History(system, self.rules.budget, self.rules.tolerance)
-        self._near_miss_credit = 0.0
-        episode = Episode(
-            self._system.known, self.rules, self._seed, self._index, self._system.matcher, oracle=self._oracle
-        )
-        self._begin(episode)
-        return episode, {"system": system_name(system)}
-
-    def _origin(self) -> Origin:
-        if self.pool:
-            return Origin(self._oracle, self.pool.header["known"], self._system.known_content, str(self.pool.path))
-        return Origin(self._oracle, sources.as_list(self._known_spec), self._system.known_content)
+    @property
+    def _oracle(self) -> oracles.Oracle:
+        return self._system.oracle
 
     def _evaluate(self, crystals: list[Crystal]) -> Iterable[oracles.Evaluation]:
         return map(self._oracle.evaluate if self.pool else partial(evaluate_cached, self._oracle), crystals)
@@ -111,6 +71,9 @@ class MaskedEnv(EpisodeEnv):
         for part, system in itertools.product(parts(component), self.systems):
             if isinstance(part, Component):
                 part.require(system)
+        if self._systems.hidden_from:
+            found = {system_name(each): known_sets.find(self._systems.sweep, each) for each in self.systems}
+            known_sets.require_hidden(list(parts(component)), found)
 
     def _declare_spaces(self, actions: int, columns: Sequence[str]) -> None:
         self.columns = tuple(columns)
@@ -121,53 +84,52 @@ class MaskedEnv(EpisodeEnv):
             actions=spaces.Box(-1.0, 1.0, (actions, len(columns))),
         )
 
-    def _begin(self, episode: Episode) -> None:
-        raise NotImplementedError
-
-    def _actions(self, episode: Episode) -> tuple[features.FeatureTable | None, Any]:
-        """A table, and which of its rows are the present actions."""
+    def _observation(self, episode: Episode) -> Observation:
         raise NotImplementedError
 
     def _chosen(self, episode: Episode, choice: int) -> Crystal:
         raise NotImplementedError
 
     def _observe(self, episode: Episode) -> Observation:
-        history = self._history.catch_up(episode.queries)
-        table, offered = self._actions(episode)
-        counter = episode.counter
-        observation = features.observation(table, history, counter.hull, counter.discoveries, self._places, offered)
+        observation = self._observation(episode)
         self._mask = observation["actions"][:, features.ALLOWED] > 0
         return observation
 
     def _structure(self, episode: Episode, action: Any) -> Crystal:
+        return self._chosen(episode, self._choice(action))
+
+    def _choice(self, action: Any) -> int:
         try:
             choice = operator.index(action)
         except TypeError:
             raise InvalidStructure("the action is not a whole number") from None
         if not 0 <= choice < self._places or not self._mask[choice]:
             raise InvalidStructure(f"action {choice} is masked or out of range")
-        return self._chosen(episode, choice)
+        return choice
 
     def _shaping_reward(self, episode: Episode) -> float:
-        """Credit for near misses, taken back at the end: the return stays the episode's score."""
-        before = self._near_miss_credit
-        if self._shaping:
-            excess = episode.counter.distances - self.rules.tolerance
-            is_near_miss = np.array([query.eligible for query in episode.queries]) & ~episode.counter.stable
-            self._near_miss_credit = (
-                float(np.exp(-excess[is_near_miss] / SHAPING_SCALE).sum()) if episode.budget_left else 0.0
-            )
-        return self._shaping * (self._near_miss_credit - before)
+        if not self._shaping:
+            return 0.0
+        if len(episode.queries) == 1:
+            self._credit = 0.0
+            self._gap_credit = GapCredit(episode, self._systems.hidden_from or 0)
+        before = self._credit
+        self._credit = self._gap_credit(episode) if self._reward == "gap_closed" else discovery_credit(episode)
+        return self._shaping * (self._credit - before)
 
-    def _prepare(self, system: System) -> PreparedSystem:
-        if system not in self._prepared:
-            system_data = self.pool.system_data(system) if self.pool else None
-            listings = system_data.known if system_data else sources.find(self._known_spec, system).listings
-            relax = partial(evaluate_all, self._oracle, description=f"Relaxing the known {system_name(system)} phases")
-            self._prepared[system] = PreparedSystem(
-                self.rules.known_set(system, listings, relax, self._oracle),
-                self.pool.matcher(system) if self.pool else identity.matches,
-                self.pool.allowed_candidates(system, self.rules) if self.pool else [],
-                Selection(listings, None, []).content,
-            )
-        return self._prepared[system]
+
+class TableEnv(MaskedEnv):
+    """One whose rows are kept in a table from step to step."""
+
+    def _begin(self, episode: Episode) -> None:
+        self._history = features.History(episode.known.system, self.rules.budget, self.rules.tolerance)
+
+    def _actions(self, episode: Episode) -> tuple[features.FeatureTable | None, Any]:
+        """A table, and which of its rows are the present actions."""
+        raise NotImplementedError
+
+    def _observation(self, episode: Episode) -> Observation:
+        history = self._history.catch_up(episode.queries)
+        table, offered = self._actions(episode)
+        counter = episode.counter
+        return features.observation(table, history, counter.hull, counter.discoveries, self._places, offered)

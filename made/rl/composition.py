@@ -10,10 +10,10 @@ from made.episodes import Episode, features
 from made.errors import MadeError
 from made.policies.on_pool import selector_on_pool
 from made.policies.pipeline import NoCandidate, Pipeline, narrow_space, no_allowed_formula, scores_of
-from made.rl.base import MaskedEnv
+from made.rl.base import TableEnv
 
 
-class CompositionEnv(MaskedEnv):
+class CompositionEnv(TableEnv):
     """`made/Composition-v0`: the action picks `formulas[action]`, and a generator and a selector supply the structure.
 
     On a pool, the generator is the pool, and a formula is masked once its candidates are used up.
@@ -22,9 +22,8 @@ class CompositionEnv(MaskedEnv):
         generator: What makes the candidates when there is no pool; `template` by default.
         selector: What chooses among a formula's candidates.
         candidates_per_formula: How many the generator is asked for.
-        **arguments: `system` (one or a list), `pool`, `oracle`, `known`, `shaping`, `budget`, `tolerance` (eV/atom),
-            `protocol`, `max_atoms`, `constraints` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The
-            Reinforcement learning page has them, and the observations.
+        **arguments: Those of `made/Discovery-v0`, except `batch`, `objectives` and `workers`; and `pool` and `shaping`.
+            The Reinforcement learning page has those two, and the observations.
 
     Examples:
         >>> env = gymnasium.make("made/Composition-v0", pool="quickstart", budget=1)
@@ -38,8 +37,6 @@ class CompositionEnv(MaskedEnv):
         self, generator: Any = None, selector: Any = "random", candidates_per_formula: int = 1, **arguments: Any
     ) -> None:
         super().__init__(**arguments)
-        if len(sizes := sorted({len(system) for system in self.systems})) > 1:
-            raise MadeError(f"made/Composition-v0 needs systems of one size, not {sizes}. Make one for each size.")
         if self.pool and generator:
             raise MadeError("A pool brings its own candidates. Remove `generator`, or `pool`.")
         self.arguments = {"generator": generator or "template", "selector": selector}
@@ -48,16 +45,19 @@ class CompositionEnv(MaskedEnv):
         self._pipeline = Pipeline.parse(self.arguments | on_pool)
         if not self.pool:
             self._require_systems(self._pipeline)
-        self._counts = every_formula(self.systems[0], self.rules.max_atoms).counts
+        of_each_size = {len(system): system for system in self.systems}
+        self._counts = {size: every_formula(each, self.rules.max_atoms).counts for size, each in of_each_size.items()}
         self._starts: dict[System, tuple[features.FeatureTable, dict[int, list[Crystal]]]] = {}
-        self._declare_spaces(len(self._counts), features.FORMULA_COLUMNS)
+        self._declare_spaces(max(map(len, self._counts.values())), features.FORMULA_COLUMNS)
 
     @property
     def formulas(self) -> FormulaSpace:
-        """What each action stands for in the present system."""
-        return FormulaSpace(self._started().known.system, self._counts)
+        """What each action stands for in the present system. Any further actions are for larger systems."""
+        system = self._started().known.system
+        return FormulaSpace(system, self._counts[len(system)])
 
     def _begin(self, episode: Episode) -> None:
+        super()._begin(episode)
         if (system := episode.known.system) not in self._starts:
             self._starts[system] = self._start(episode)
         table, by_action = self._starts[system]
@@ -68,7 +68,7 @@ class CompositionEnv(MaskedEnv):
     def _start(self, episode: Episode) -> tuple[features.FeatureTable, dict[int, list[Crystal]]]:
         system = episode.known.system
         by_action = defaultdict(list)
-        space = FormulaSpace(system, self._counts)
+        space = FormulaSpace(system, self._counts[len(system)])
         if self.pool:
             candidates = self._system.candidates
             actions = space.find(np.array([crystal.counts(system) for crystal in candidates]))

@@ -9,6 +9,7 @@ import numpy as np
 from made.envs import DiscoveryEnv, FlatDiscovery
 from made.errors import MadeError
 from made.rl.composition import CompositionEnv
+from made.rl.editing import EditEnv
 from made.rl.selection import SelectionEnv
 
 
@@ -38,9 +39,13 @@ def as_policy(agent: Any, env: gymnasium.Env[Any, Any], name: str = "agent") -> 
         raise MadeError(f"A {type(agent).__name__} is not an agent. Give a callable, or a model with `predict`.")
     policy = {"type": "callable", "name": name, "agent": agent}
     inner = getattr(env, "unwrapped", env)
+    if isinstance(inner, EditEnv):
+        return policy | inner.arguments | {"env": "edit"}
     if isinstance(inner, SelectionEnv):
         surrogate = inner.surrogate.settings.model_dump(exclude={"corrections", "pressure"})
         return policy | inner.arguments | {"env": "selection", "oracle": surrogate}
+    if isinstance(inner, CompositionEnv | DiscoveryEnv) and len(sizes := sorted(set(map(len, inner.systems)))) > 1:
+        policy["system_sizes"] = sizes
     if isinstance(inner, CompositionEnv):
         return policy | inner.arguments | {"env": "composition"}
     if not isinstance(inner, DiscoveryEnv):

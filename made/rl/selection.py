@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from made import oracles
+from made._utils import notice_once
 from made.crystals import Crystal, System
 from made.episodes import Episode, features
 from made.errors import MadeError
+from made.metrics import tracks
 from made.policies import registry
 from made.policies.outside import draw_offer
-from made.rl.base import MaskedEnv
-
-MAX_CANDIDATES = 4096
+from made.rl.base import MAX_CANDIDATES, TableEnv, require_count
 
 
-class SelectionEnv(MaskedEnv):
+class SelectionEnv(TableEnv):
     """`made/Selection-v0`: the action picks `offer[action]`, one of some candidates that are drawn at each step.
 
     They come from a generator, or from what is left of a pool. Empty places are masked.
@@ -24,9 +24,8 @@ class SelectionEnv(MaskedEnv):
         candidates: How many are on offer.
         generator: What makes them when there is no pool; `template` by default.
         surrogate: The oracle whose estimates the agent sees; one SevenNet-0 force call by default.
-        **arguments: `system` (one or a list), `pool`, `oracle`, `known`, `shaping`, `budget`, `tolerance` (eV/atom),
-            `protocol`, `max_atoms`, `constraints` and `reward` (`discoveries`, or `hull_gain` in eV/atom). The
-            Reinforcement learning page has them, and the observations.
+        **arguments: Those of `made/Discovery-v0`, except `batch`, `objectives` and `workers`; and `pool` and `shaping`.
+            The Reinforcement learning page has those two, and the observations.
 
     Examples:
         >>> env = gymnasium.make("made/Selection-v0", pool="quickstart", budget=1)
@@ -38,16 +37,16 @@ class SelectionEnv(MaskedEnv):
 
     def __init__(self, candidates: int = 16, generator: Any = None, surrogate: Any = None, **arguments: Any) -> None:
         super().__init__(**arguments)
-        if not isinstance(candidates, int) or not 1 <= candidates <= MAX_CANDIDATES:
-            raise MadeError(f"candidates={candidates!r} is not valid: give a whole number from 1 to {MAX_CANDIDATES}.")
+        require_count("candidates", candidates, MAX_CANDIDATES)
         if self.pool and generator:
             raise MadeError("A pool brings its own candidates. Remove `generator`, or `pool`.")
         if self.pool and surrogate:
             self.pool.surrogate.require_same(surrogate, "the environment")
         named = self.pool.surrogate if self.pool else surrogate or features.DEFAULT_SURROGATE
-        self.surrogate = oracles.load_surrogate(
-            named, self._oracle.settings.corrections, self._oracle.settings.pressure
-        )
+        settings = self._systems.oracle.settings
+        self.surrogate = oracles.load_surrogate(named, settings.corrections, settings.pressure)
+        if (track := self._systems.sweep.track) and tracks.load(track).keys["surrogate_budget"] == 0:
+            notice_once(f"A run on {track} allows no surrogate, so the agent will not see these estimates there.")
         self._generator = registry.build("generator", generator or "template")
         if not self.pool:
             self._require_systems(self._generator)
@@ -60,6 +59,7 @@ class SelectionEnv(MaskedEnv):
         self._declare_spaces(candidates, features.FORMULA_COLUMNS + features.CANDIDATE_COLUMNS)
 
     def _begin(self, episode: Episode) -> None:
+        super()._begin(episode)
         self._offer_step = 0
         if (system := episode.known.system) not in self._features:
             candidate_features = features.CandidateFeatures(

@@ -11,6 +11,10 @@ ENV_KEYS = {
     "pool",
     "oracle",
     "known",
+    "track",
+    "reference",
+    "withhold",
+    "max_edits",
     "reward",
     "shaping",
     "generator",
@@ -22,16 +26,20 @@ ENV_KEYS = {
 
 
 class AgentTraining(CoreRules):
-    env: Literal["selection", "composition"] = "selection"
-    pool: str | None = "quickstart"  # null trains on live relaxations
+    env: Literal["selection", "composition", "edit"] = "selection"
+    pool: str | None = "quickstart"  # null trains on live relaxations, as does the default where no pool can serve
     systems: Any = None
     oracle: Any = None
     known: Any = None
+    track: str | None = None
+    reference: Any = None
+    withhold: int | None = None
     generator: Any = None
     selector: Any = None  # composition only
-    surrogate: Any = None  # selection only, as is the next
-    candidates: PositiveInt | None = None
-    reward: Literal["discoveries", "hull_gain"] = "discoveries"
+    surrogate: Any = None  # selection only
+    candidates: PositiveInt | None = None  # selection and edit
+    max_edits: PositiveInt | None = None  # edit only
+    reward: Literal["discoveries", "hull_gain", "gap_closed"] = "discoveries"
     shaping: NonNegativeFloat = 0.0
 
     steps: PositiveInt = 100_000
@@ -53,4 +61,7 @@ class AgentTraining(CoreRules):
 
     @property
     def env_arguments(self) -> dict[str, Any]:
-        return self.model_dump(include=ENV_KEYS, exclude_none=True) | {"system": self.systems}
+        """A rule that is not given is the track's."""
+        arguments = self.model_dump(include=ENV_KEYS, exclude_none=True, exclude_unset=True)
+        is_live = self.env == "edit" or arguments.keys() & {"track", "reference", "withhold"}
+        return ({} if is_live else {"pool": self.pool}) | arguments | {"system": self.systems}

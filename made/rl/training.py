@@ -3,6 +3,7 @@
 stable-baselines3's own files are pickles, so they are neither written nor read.
 """
 
+import copy
 import io
 import time
 from functools import partial
@@ -31,8 +32,11 @@ from made._utils import (
 from made._utils.torch_state import TorchState, optimiser_tensors, restore_optimiser
 from made.crystals import system_name
 from made.crystals.validity import are_metals
+from made.envs import fast_oracle
+from made.episodes import CoreRules
 from made.errors import MadeError
 from made.known import sources
+from made.metrics import tracks
 from made.oracles import DEFAULT_ORACLE, parse_settings, settings_of
 from made.policies.agents import AGENT_FILE, Agent
 from made.rl.network import RowPolicy
@@ -43,18 +47,28 @@ STATE_VERSION = 1
 STATE_FILE = "state.safetensors"
 FREE_TO_CHANGE = {"steps", "minutes", "out"}
 CURVE_EVERY_SECONDS = 30.0
-REWARD_UNITS = {"discoveries": 1.0, "hull_gain": 0.01}  # PPO's critic learns best from rewards of about 1
-REWARD_LABELS = {"discoveries": "Discoveries", "hull_gain": "Hull gain (eV/atom)"}
+# PPO's critic learns best from rewards of about 1.
+REWARD_UNITS = {"discoveries": 1.0, "hull_gain": 0.01, "gap_closed": 0.1}
+REWARD_LABELS = {"discoveries": "Discoveries", "hull_gain": "Hull gain (eV/atom)", "gap_closed": "Gap closed"}
 
 Curve = list[dict[str, float]]
 
 
 def train(settings: AgentTraining) -> Curve:
     """Train until `steps` or `minutes` is reached, going on from whatever `settings.out` holds."""
-    if settings.envs * settings.rollout_steps < settings.batch_size or settings.rollout_steps < settings.budget:
-        raise MadeError("rollout_steps must be at least the budget, and envs times that at least batch_size. Raise it.")
     require_writable(settings.out)
-    envs = [gymnasium.make(settings.env_id, **settings.env_arguments).unwrapped for _ in range(settings.envs)]
+    first: Any = gymnasium.make(settings.env_id, **settings.env_arguments).unwrapped
+    steps = first.rules.budget * (1 + first.arguments.get("max_edits", 0))
+    rollout_steps = (
+        settings.rollout_steps if "rollout_steps" in settings.model_fields_set else max(steps, settings.rollout_steps)
+    )
+    if settings.envs * rollout_steps < settings.batch_size or rollout_steps < steps:
+        raise MadeError(
+            f"rollout_steps must be at least an episode's {steps}, and envs times that at least batch_size. Raise it."
+        )
+    rules = {key: getattr(first.rules, key) for key in CoreRules.model_fields}
+    settings = settings.model_copy(update=rules | {"rollout_steps": rollout_steps})
+    envs = [copy.deepcopy(first) for _ in range(settings.envs)]  # copies share their known sets and fast oracles
     with locked_folder(settings.out), TorchState.for_precision("float32").applied():
         run = _AgentRun(settings, envs)
         run.finish()
@@ -67,8 +81,11 @@ class _AgentRun:
         self.env = envs[0]
         self.recipe = without_secrets(settings.model_dump(mode="json", exclude=FREE_TO_CHANGE))
         if not self.env.pool:
-            self.recipe["oracle"] = without_secrets(parse_settings(settings.oracle or DEFAULT_ORACLE).model_dump())
-            self.recipe["known"] = settings.known or sources.DEFAULT_KNOWN
+            of_track = tracks.load(settings.track).keys if settings.track else {}
+            is_fast, oracle = fast_oracle.split(settings.oracle)
+            oracle = without_secrets(parse_settings(oracle or of_track.get("oracle", DEFAULT_ORACLE)).model_dump())
+            self.recipe["oracle"] = {"type": fast_oracle.NAME, "of": oracle} if is_fast else oracle
+            self.recipe["known"] = settings.known or of_track.get("known", sources.DEFAULT_KNOWN)
         self.recipe["pool"] = self.env.pool and f"sha256 {self.env.pool.content_hash}"
         self.recipe["systems"] = list(map(system_name, self.env.systems))
         self.unit = unit = REWARD_UNITS[settings.reward]
@@ -116,9 +133,9 @@ class _AgentRun:
                 "discoveries": float(np.mean([episode["discoveries"] for episode in self.model.ep_info_buffer])),
             }
         )
-        if self.settings.reward == "hull_gain":
+        if self.settings.reward != "discoveries":
             returns = [episode["r"] for episode in self.model.ep_info_buffer]
-            self.curve[-1]["hull_gain"] = self.unit * float(np.mean(returns))
+            self.curve[-1][self.settings.reward] = self.unit * float(np.mean(returns))
 
     @property
     def _label(self) -> str:
@@ -154,7 +171,8 @@ class _AgentRun:
         if not before["pool"]:  # earlier releases stored these as they were given, and had other defaults
             before["known"] = before["known"] or "prototypes"
             before["reject_artefacts"] = description["recipe"].get("reject_artefacts", False)
-            before["oracle"] = settings_of(before["oracle"] or DEFAULT_ORACLE, None).model_dump()
+            if not fast_oracle.split(before["oracle"])[0]:
+                before["oracle"] = settings_of(before["oracle"] or DEFAULT_ORACLE, None).model_dump()
         if changes := list(differences(before, self.recipe)):
             raise MadeError(f"{out} was trained with other settings. Changed: {'; '.join(changes)}. {remedy}")
         policy = self.model.policy

@@ -1,12 +1,14 @@
 """A replay pool in words, for training a language model."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 from made.envs import RecordEpisodes
 from made.errors import MadeError
 from made.known import surrogate_hull
-from made.policies.llm import context
+from made.policies.llm import context, replies
+from made.policies.llm.names import Names
 from made.rl.selection import SelectionEnv
 
 TASK = "Submit the candidate that is likeliest to be a new stable crystal, until no query is left."
@@ -18,7 +20,7 @@ class ToolEnv:
     `reset` gives the prompt, `submit` and `details` are the model's tools, and `get_reward` scores the episode.
 
     Args:
-        pool: The replay pool, so that no potential is run.
+        pool: The replay pool, so that no potential is run. A `track` or a reference needs None.
         candidates: How many are on offer at each query.
         budget: The queries in an episode.
         out: A folder to record the episodes in; none by default.
@@ -34,7 +36,7 @@ class ToolEnv:
 
     def __init__(
         self,
-        pool: Path | str = "quickstart",
+        pool: Path | str | None = "quickstart",
         candidates: int = 8,
         budget: int = 5,
         out: Path | str | None = None,
@@ -62,7 +64,8 @@ class ToolEnv:
             The result, and the next candidates.
         """
         self._reward += self._env.step(self._index(candidate))[1]
-        return f"{context.recent_queries(self._env.state, 1, geometry=False)}\n{self._offer()}"
+        state = self._env.state
+        return f"{json.dumps(replies.result(state.queries[-1], Names(state), is_short=True))}\n{self._offer()}"
 
     def details(self, candidate: int) -> str:
         """Show a candidate's cell and sites. It is free.
@@ -73,10 +76,10 @@ class ToolEnv:
         Returns:
             Its formula, space group, cell and sites.
         """
-        return context.crystal_text(self._env.offer[self._index(candidate)], geometry=True)
+        return replies.details(self._env.offer[self._index(candidate)], Names(self._env.state))
 
     def get_reward(self) -> float:
-        """The episode's discoveries so far, or its hull gain in eV/atom."""
+        """The episode's discoveries so far, its hull gain in eV/atom, or its gap closed."""
         return self._reward
 
     def _index(self, candidate: int) -> int:

@@ -38,7 +38,7 @@ def test_built_in_components(kind, name, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    [name for name in catalog.names("policy") if not re.search("adaptive|hull-search|chemeleon|llm|orch|probe", name)],
+    [name for name in catalog.names("policy") if not re.search("adaptive|hull|edit|chemeleon|llm|orch|probe", name)],
 )
 def test_named_policies(name):
     policies.check_policy({"type": name, "generator": {"size": 12}})

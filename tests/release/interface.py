@@ -89,7 +89,8 @@ def report_files():
 
 
 def environments():
-    arguments = {"made/Discovery-v0": {"system": "Al-Ni", "oracle": "emt", "known": "elements"}}
+    live = {"system": "Al-Ni", "oracle": "emt", "known": "elements"}
+    arguments = {"made/Discovery-v0": live, "made/Edit-v0": live}
     found = {}
     for name in [name for name in gymnasium.registry if name.startswith("made/")]:
         env = gymnasium.make(name, **arguments.get(name, {"pool": "quickstart"}))

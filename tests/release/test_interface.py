@@ -8,6 +8,8 @@ from release import interface
 
 from made.csp import ablation
 from made.csp import settings as csp
+from made.envs.systems import SystemSet
+from made.episodes import Rules
 from made.episodes.objectives import Objective
 from made.llm.settings import LlmSettings
 from made.models.maskgxt import settings as maskgxt
@@ -20,8 +22,12 @@ from made.runner.pool_building import PoolSettings
 from made.runner.settings import Sweep
 
 RELEASED = json.loads(Path(__file__).with_name("4138cc7.json").read_text())
-# The defaults that CHANGELOG.md says have changed.
-RELEASED["exported"]["made.envs:DiscoveryEnv"]["parameters"]["known"][1] = "'auto'"
+# These are None, so that a track can supply them. A test below has what they are without one.
+DISCOVERY = RELEASED["exported"]["made.envs:DiscoveryEnv"]["parameters"]
+for argument in ("system", "oracle", "known"):
+    DISCOVERY[argument][1] = "None"
+DISCOVERY["arguments"] = DISCOVERY.pop("rules")  # the name after **, which no call uses
+# The default that CHANGELOG.md says has changed.
 RELEASED["keys"]["pool"]["known"] = "auto"
 # The same defaults, which that release wrote as tuples of one name.
 RELEASED["keys"]["policy active-search"]["filters"] = "unique"
@@ -84,3 +90,8 @@ def test_every_key_is_taken_with_its_released_default():
         f"{kind} {name}": registry.find(kind, name) for kind in registry.BUILT_IN for name in registry.BUILT_IN[kind]
     }
     assert_offers(interface.keys(SETTINGS | built_in), RELEASED["keys"])
+
+
+def test_an_environment_has_its_released_system_and_oracle_by_default():
+    sweep = SystemSet({}, Rules, []).sweep
+    assert (sweep.systems, sweep.oracle["model"], sweep.known) == ([("Mg", "Sn", "Sr")], "sevennet-l3i5", ["auto"])

@@ -79,7 +79,11 @@ def test_a_subprocess_can_send_its_environment_back(name, pool):
 
 
 def test_every_registered_environment_is_checked_somewhere():
-    assert {name for name in gymnasium.registry if name.startswith("made/")} == {"made/Discovery-v0", *IDS}
+    assert {name for name in gymnasium.registry if name.startswith("made/")} == {
+        "made/Discovery-v0",
+        "made/Edit-v0",
+        *IDS,
+    }
 
 
 @pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
@@ -190,7 +194,6 @@ def test_reset_draws_the_system(pool):
         (IDS[1], {"budget": 25}, "too few for budget=25"),
         (IDS[1], {"candidates": 0}, "candidates=0"),
         (IDS[0], {"generator": "random"}, "brings its own candidates"),
-        (IDS[0], {"pool": None, "oracle": "emt", "system": ["Al-Ni", "Al-Cu-Ni"]}, "systems of one size"),
         (IDS[0], {"bugdet": 3}, "Did you mean 'budget'"),
     ],
 )
