@@ -37,7 +37,8 @@ examples:
   made play 'systems=[Al-Ni]' budget=5 episodes=1 out=results/agent
   made mcp frontier-v2-dev name=my-agent out=results/agent
 
-keys: those of `made run`, with name, generators and filters in place of policies. docs/agents.md has the requests"""
+keys: those of `made run`, with name, generators, filters, hide_elements and replies in place of policies.
+docs/agents.md has the tools"""
 TRAIN_EXAMPLES = """\
 examples:
   made train maskgxt data=my-structures/ minutes=30 out=results/mine

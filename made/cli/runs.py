@@ -91,13 +91,14 @@ def train_command(arguments: Namespace) -> int:
             f"Validation: match rate {best['match_rate']:.1%}, METRe {best['metre']:.1%}. The curves are beside them."
         )
         return 0
+    from made.policies.agents import USES
+
     first, last = curve[settings["reward"]].iloc[[0, -1]]
-    stage = "planner" if settings["env"] == "composition" else "selector"
     if settings["reward"] == "hull_gain":
         print(f"Hull gain an episode: {first:.4f} eV/atom at first, {last:.4f} at the end.")
+    elif settings["reward"] == "gap_closed":
+        print(f"Gap closed an episode: {first:.2f} at first, {last:.2f} at the end.")
     else:
         print(f"Discoveries an episode: {first:.1f} at first, {last:.1f} at the end.")
-    print(
-        f"The agent and its curve are in {settings['out']}. In a policy, it is `{stage}: {{type: agent, path: ...}}`."
-    )
+    print(f"The agent and its curve are in {settings['out']}. Use it as {USES[settings['env']]}.")
     return 0

@@ -6,7 +6,8 @@ from made._utils import plugins, without_secrets
 from made.policies import registry
 from made.policies.component import Component
 
-ADDED_LATER = {"learned_relaxations"}  # left out at their defaults, so that runs of earlier releases resume
+# These are left out at their defaults, so that runs of earlier releases resume.
+ADDED_LATER = {"learned_relaxations", "hide_elements", "tools", "max_edits", "system_sizes"}
 _NESTED_KINDS = {name: kind for kind, plural in registry.PLURALS.items() for name in (kind, plural)}
 
 

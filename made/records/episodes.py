@@ -22,7 +22,7 @@ FORMAT = "made-episode"
 VERSION = 4
 # Settings that later versions added, each with the value that a record without it was played under.
 EARLIER_DEFAULTS: dict[str, Any] = {"batch": 1, "objectives": {}, "reject_artefacts": False, "mixed_valence": False}
-KINDS = ("query", "exchange", "request", "measures", "failure")  # of the lines after the first two
+KINDS = ("query", "exchange", "request", "reply", "measures", "failure")  # of the lines after the first two
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,8 @@ def create(path: Path, header: Header, known: KnownSet, reference: Reference | N
     path.parent.mkdir(parents=True, exist_ok=True)
     lines = [line + b"\n" for _, line in _numbered_lines(path)] if path.exists() else []
     is_same = bool(lines) and _parsed(lines[0]).get("settings") == header.settings
-    paid = [line for line in lines if line_kind(line) in ({"exchange", "request"} if is_same else {"exchange"})]
+    kept = {"exchange", "request", "reply"} if is_same else {"exchange"}
+    paid = [line for line in lines if line_kind(line) in kept]
     with atomic_write(path) as file:
         file.writelines([_header_line(header), _crystals_line(known.to_json(), reference), *paid])
 
@@ -183,6 +184,8 @@ def read(path: Path, with_texts: bool = False) -> Record:
                 record.exchanges.append(Exchange(**data["exchange"] | texts))
             elif "request" in data:
                 record.requests.append(data["request"])
+            elif "reply" in data:
+                record.requests[-1] |= data if with_texts else {}
             elif "measures" in data:
                 record.measures = data["measures"]
             elif "failure" not in data:

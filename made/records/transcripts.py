@@ -1,5 +1,6 @@
-"""`made transcript`: what a run's language models were asked, and what they said."""
+"""`made transcript`: what a run's language models were asked and said, and the tools that outside agents called."""
 
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +23,7 @@ def transcript(
     query: int | None = None,
     prompts: bool = False,
 ) -> str:
-    """Read what a run's language models said, as `made transcript` does.
+    """Read what a run's language models said, or an outside agent's calls of tools, as `made transcript` does.
 
     Args:
         folder: The `out` folder of a run, or one record in it.
@@ -59,14 +60,29 @@ def transcript_parts(folder: Path | str, wanted: dict[str, object], query: int |
                 yield _CONTROL_CHARACTERS.sub("�", text) + "\n\n"
                 is_empty = False
     if is_empty:
-        raise MadeError(f"{place} has no such exchange with a language model. Check the folder and the options.")
+        raise MadeError(f"{place} has no such exchange with a model or an agent. Check the folder and the options.")
+
+
+def tool_calls(record: episodes.Record) -> dict[int, str]:
+    """An outside agent's requests before each query, with the replies. The record must be read with its texts."""
+    calls: dict[int, list[str]] = {}
+    for request in (each for each in record.requests if "tool" in each):
+        given = {key: value for key, value in request["arguments"].items() if value is not None and value is not False}
+        lines = [f"> {request['tool']} {json.dumps(given)}", request.get("reply", "(The reply is not on record.)")]
+        calls.setdefault(request["step"], []).extend(lines)
+    return {step: "\n".join(lines) for step, lines in calls.items()}
 
 
 def _texts(record: episodes.Record, only_step: int | None, with_prompts: bool, variant: str) -> Iterator[str]:
     header = record.header
-    for step in sorted({exchange.step for exchange in record.exchanges if only_step in {None, exchange.step}}):
+    calls = tool_calls(record)
+    for step in sorted({*calls, *(exchange.step for exchange in record.exchanges)}):
+        if only_step not in (None, step):
+            continue
         yield f"=== {header.policy} on {header.system}, episode {header.episode}, query {step}{variant}"
         yield from (_exchange_text(each, with_prompts) for each in record.exchanges if each.step == step)
+        if step in calls:
+            yield calls[step]
         if step > len(record.queries):
             yield "Not finished."
             continue

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import BinaryIO, TextIO
 
+from made.policies.llm.tools import MAX_REQUEST_CHARACTERS
 from made.serve.outside_run import OutsideRun, Reply
-from made.serve.tools import MAX_REQUEST_CHARACTERS
 
 NOT_A_REQUEST = 'A request is one JSON object on one line, such as {"structure": "..."} or {"tool": "state"}.'
 
@@ -14,7 +14,7 @@ def serve(run: OutsideRun, requests: BinaryIO, replies: TextIO) -> bool:
     """Until the input ends, or every episode is finished. Returns whether they are."""
 
     def send(reply: Reply) -> bool:
-        print(json.dumps(reply), file=replies, flush=True)
+        print(json.dumps(reply, separators=(",", ":")), file=replies, flush=True)
         return bool(reply.get("done"))
 
     return send(run.handle("state", {})) or any(send(_reply(run, line)) for line in _lines(requests))

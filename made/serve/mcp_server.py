@@ -20,9 +20,8 @@ if TYPE_CHECKING:
     from made.serve.outside_run import OutsideRun, Reply
 
 INSTRUCTIONS = """\
-Find new stable crystals on a small budget of queries. A query counts when its structure relaxes to a crystal that is
-not yet known and lies on or near the convex hull, and counts for more the further it lowers the hull. Call `state`
-first. `generate` or `add` candidates, `screen` them, and `submit` the best. Go on until a reply says `done`."""
+Find new stable crystals on a small budget of queries, which only `submit` spends. Call `state` first. Make numbered \
+candidates, `screen` them, and `submit` the best. Go on until a reply says `done`."""
 STOPPED = "A submission is kept, so call `state` before making it again."
 PROGRESS_EVERY_SECONDS = 2
 
@@ -56,15 +55,15 @@ class _Tools:
     def opened(self) -> "OutsideRun":
         from made.serve.outside_run import opened_run
 
-        self._run = self._run or self._stack.enter_context(opened_run(self._words))
+        self._run = self._run or self._stack.enter_context(opened_run(self._words, replies="short"))
         return self._run
 
     async def _list(self, context: Any, parameters: Any) -> types.ListToolsResult:
-        tools = await anyio.to_thread.run_sync(importlib.import_module, "made.serve.tools")
+        tools = await anyio.to_thread.run_sync(importlib.import_module, "made.policies.llm.tools")
         return types.ListToolsResult(
             tools=[
-                types.Tool(name=name, description=tool.description, input_schema=tool.request.model_json_schema())
-                for name, tool in tools.TOOLS.items()
+                types.Tool(name=name, description=tools.description(name), input_schema=tools.schema(name))
+                for name in tools.TOOLS
             ]
         )
 
@@ -81,7 +80,7 @@ class _Tools:
                         self._run.undo()
                     raise
             group.cancel_scope.cancel()
-        text = types.TextContent(type="text", text=json.dumps(reply))
+        text = types.TextContent(type="text", text=json.dumps(reply, separators=(",", ":")))
         return types.CallToolResult(content=[text], structured_content=reply, is_error="error" in reply)
 
     def _reply(self, call: types.CallToolRequestParams) -> "Reply":
@@ -89,7 +88,9 @@ class _Tools:
             return self.opened().handle(call.name, call.arguments or {})
         except MadeError as error:
             warn(f"made: {error}")
-            return {"error": f"{error} {STOPPED}" if self._run and isinstance(error, RunStopped) else str(error)}
+            if not self._run:
+                return {"error": str(error)}
+            return {"error": self._run.for_agent(f"{error} {STOPPED}" if isinstance(error, RunStopped) else str(error))}
 
 
 async def _report_progress(context: Any, tool: str) -> None:

@@ -12,35 +12,37 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from made import records
-from made._utils import Settings, atomic_write, locked_folder, notice_once
+from made._utils import atomic_write, locked_folder, notice_once
 from made.config.overrides import parsed
-from made.errors import MadeError, RunStopped, describe
+from made.crystals import Crystal
+from made.errors import MadeError, RunStopped, describe, unknown_name
 from made.known import KnownSet, Reference
+from made.metrics import tracks
 from made.oracles import evaluate_all, metered
-from made.policies import registry
-from made.policies.llm.actions import Action, Turn
-from made.policies.llm.buffer import Buffer
+from made.policies.llm import replies, tools
+from made.policies.llm.game import Game
+from made.policies.llm.names import Unreadable, check_can_hide, scrubbed
 from made.policies.seeding import seed_globals
 from made.runner import known_sets, plan, record_writing
 from made.runner.composing import compose_all
 from made.runner.jobs import ModelSpecs
 from made.runner.session import Session
 from made.runner.sweep import CheckedSweep, check, models_of
-from made.serve import tools
 
-OWN_KEYS = ("name", "generators", "filters")
-MAX_CANDIDATES = 1024
+OWN_KEYS = ("name", "generators", "filters", "hide_elements", "replies")
 Reply = dict[str, Any]
 
 
 @contextlib.contextmanager
-def opened_run(words: Sequence[str]) -> Iterator["OutsideRun"]:
+def opened_run(words: Sequence[str], replies: str = "full") -> Iterator["OutsideRun"]:
     """All that can be wrong with the settings is raised here. No other run can write to `out` until it is left."""
     name, changes = parsed(words, {})
     if refused := {keys[0] for keys, _ in changes} & {"policies", "grid", "funnel", "callbacks"}:
         raise MadeError(f"`{min(refused)}` does not apply, as your agent is the one policy. `name` gives its label.")
     own = {keys[0]: value for keys, value in changes if keys[0] in OWN_KEYS and len(keys) == 1}
     shared = [change for change in changes if change[0][0] not in own]
+    if (replies := own.pop("replies", replies)) not in ("short", "full"):
+        raise unknown_name("value of `replies`", replies, ["short", "full"])
     policy = {"type": "outside", "name": "agent"} | own
     _, (sweep, *others) = compose_all(name, [*shared, (["policies"], [policy])])
     if others:
@@ -48,16 +50,19 @@ def opened_run(words: Sequence[str]) -> Iterator["OutsideRun"]:
     (spec,) = sweep.policies.values()
     spec["selectors"] = [{"type": "surrogate", "oracle": sweep.surrogate or "sevennet-0"}]
     checked = check(sweep)
+    if own.get("hide_elements"):
+        check_can_hide(max(map(len, sweep.systems)), bool(sweep.constraints or sweep.objectives))
     with locked_folder(sweep.out), threadpool_limits(1):
         plan.write_plan(sweep)
-        yield OutsideRun(checked)
+        yield OutsideRun(checked, replies == "short")
 
 
 class OutsideRun:
     """Its episodes come one after another. The agent may read files, so the records get their reference at the end."""
 
-    def __init__(self, checked: CheckedSweep) -> None:
+    def __init__(self, checked: CheckedSweep, is_short: bool) -> None:
         self._checked = checked
+        self._is_short = is_short
         self._out = checked.sweep.out
         (self._label,) = checked.sweep.policies
         self._open: OutsideEpisode | None = None
@@ -70,7 +75,7 @@ class OutsideRun:
         try:
             if len(json.dumps(arguments, allow_nan=False)) > tools.MAX_REQUEST_CHARACTERS:
                 raise MadeError(f"A request may have {tools.MAX_REQUEST_CHARACTERS:,} characters.")
-            request = tools.parse_request(tool, arguments)
+            request = tools.parse(tool, arguments)
         except (ValueError, RecursionError) as error:
             return {"error": describe(error)}
         try:
@@ -81,10 +86,18 @@ class OutsideRun:
                 return {"error": "Every episode is finished.", "done": True}
             self._before = episode.path, episode.path.read_bytes()
             reply = episode.handle(str(tool), request)
-            return reply | self._state() if "results" in reply else reply
+            if "results" not in reply:
+                return reply
+            if self._is_short and not episode.is_finished:
+                return reply | {"state": replies.progress(episode.game.state, episode.game.hull_gain), "done": False}
+            return reply | self._state()
         except (MadeError, OSError) as error:
             self._open = None  # it is read from its record again
             raise error if isinstance(error, RunStopped) else RunStopped(describe(error)) from None
+
+    def for_agent(self, error: str) -> str:
+        """The name of a record's folder, for one, is that of its system."""
+        return scrubbed(error) if self._checked.sweep.policies[self._label].get("hide_elements") else error
 
     def undo(self) -> None:
         """Take back the latest request, whose reply the agent has not been given."""
@@ -111,8 +124,16 @@ class OutsideRun:
             self._add_references()
             return {"state": None, "done": True}
         _, system, number = self._keys[0]
-        state = {"system": system, "episode": number, "episodes_left": len(self._keys)}
-        return {"state": state | episode.state_json(shown or tools.ShowState()), "done": False}
+        game = episode.game
+        if shown and shown.paths and game.names.are_hidden:
+            return {"error": "Frames are not shown with hide_elements, as their energies give the elements away."}
+        track = self._checked.sweep.track
+        has_reference = self._checked.found[system].reference is not None
+        ranked_by = tracks.load(track).ranked_by if track else "gap_closed" if has_reference else "discoveries"
+        state = {"system": "-".join(game.names.elements), "episode": number, "episodes_left": len(self._keys)}
+        state |= replies.situation(game.state, game.names, ranked_by, game.hull_gain, self._is_short)
+        state |= {"generators": list(game.generators)} | (shown.extras(game) if shown else {})
+        return {"state": state, "done": False}
 
     def _episode(self) -> "OutsideEpisode | None":
         while self._keys:
@@ -121,7 +142,7 @@ class OutsideRun:
                 header = _without_reference_formulas(self._checked.header(*key))
                 crystals = partial(self._relaxed, header.system, with_reference=False)
                 record = record_writing.open_record(records.record_path(self._out, *key), header, crystals)
-                self._open = OutsideEpisode(record, models_of(self._checked.sweep, self._label))
+                self._open = OutsideEpisode(record, models_of(self._checked.sweep, self._label), self._is_short)
             if not self._open.is_finished:
                 return self._open
             self._open = None
@@ -157,56 +178,71 @@ def _without_reference_formulas(header: records.Header) -> records.Header:
 class OutsideEpisode:
     """Each request is recorded before it is carried out. Going through them again restores all that a kill lost."""
 
-    def __init__(self, record: records.Record, models: ModelSpecs) -> None:
+    def __init__(self, record: records.Record, models: ModelSpecs, is_short: bool) -> None:
         self.path = record.path
+        self._is_short = is_short
         self._recorded = record.queries
         self._session = Session.resuming(record, models, partial(record_writing.write, record.path))
         self._episode = self._session.episode
         self._evaluator = models.load_evaluator()
         self._evaluator.probes = [record.known.smallest]
-        self._policy = models.build_policy()
-        self._buffer = Buffer(MAX_CANDIDATES)
+        agent = models.build_policy()
+        self._game = Game(self._episode.state, agent.generators, agent.selectors, agent.filters, agent.hide_elements)
         seed_globals(self._episode.seed_sequence(0))
-        for stored in record.requests:
-            if "tool" in stored and not self.is_finished:
-                self._carry_out(tools.parse_request(stored["tool"], stored["arguments"]), stored["step"])
-        if len(self._episode.queries) < len(record.queries):
+        requests = [each for each in record.requests if "tool" in each]
+        if record.queries and not requests:
             raise RunStopped(f"{self.path} lacks the requests that led to its queries. Move it away to play it again.")
+        for stored in requests:
+            self._repeat_queries_before(stored["step"])
+            if not self.is_finished:
+                self._carry_out(stored["tool"], stored["arguments"])
+        self._repeat_queries_before(len(record.queries) + 1)
         self._session.restart_clock()
 
     @property
     def is_finished(self) -> bool:
         return not self._episode.budget_left
 
-    def state_json(self, shown: tools.ShowState) -> Reply:
-        return tools.state_json(self._episode.state, shown) | {"generators": list(self._turn().generators)}
+    @property
+    def game(self) -> Game:
+        self._game.state = self._episode.state
+        return self._game
 
-    def handle(self, tool: str, request: Settings) -> Reply:
-        step = self._episode.step
-        records.append(self.path, request={"step": step, "tool": tool, "arguments": request.model_dump()})
-        return self._carry_out(request, step)
+    def handle(self, tool: str, request: tools.Tool) -> Reply:
+        arguments = request.model_dump(exclude_none=True)
+        records.append(self.path, request={"step": self._episode.step, "tool": tool, "arguments": arguments})
+        answered = len(self._episode.queries)
+        reply = self._carry_out(tool, arguments)
+        results = [replies.result(query, self._game.names, True) for query in self._episode.queries[answered:]]
+        records.append(self.path, reply=reply.get("text") or reply.get("error") or json.dumps(results))
+        return reply
 
-    def _turn(self) -> Turn:
-        generators = registry.by_name("generator", self._policy.generators)
-        selectors = registry.by_name("selector", self._policy.selectors)
-        return Turn(self._episode.state, self._buffer, generators, selectors, self._policy.filters)
+    def _repeat_queries_before(self, step: int) -> None:
+        """Another computer or release may have made other candidates, so that a recorded request names none."""
+        while self._episode.step < step <= len(self._recorded) + 1:
+            self._submit(None)
 
-    def _carry_out(self, request: Settings, step: int) -> Reply:
-        while self._episode.step < step <= len(self._recorded) + 1:  # another computer made other candidates
-            self._submit(self._recorded[self._episode.step - 1].submitted)
+    def _carry_out(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        game = self.game
         try:
-            if isinstance(request, Action):
-                with metered(self._session.meter) as meter:
-                    return {"text": request.apply(self._turn()), "surrogate_budget_left": meter.left}
-            assert isinstance(request, tools.Submit)
-            proposal = request.structure if request.candidate is None else self._buffer.take(request.candidate)
+            with metered(self._session.meter) as meter:
+                text = tools.parse(tool, arguments).use(game)
         except RunStopped:
             raise
         except Exception as error:  # a fault of a generator must not end the episode, at every resume
-            return {"error": describe(error)}
-        return self._submit(proposal)
+            if tool == "submit" and isinstance(error, Unreadable):
+                return self._submit(None, describe(error))
+            return {"error": describe(error) if isinstance(error, Unreadable) else game.names.message(describe(error))}
+        if tool == "submit":
+            return self._submit(game.selected)
+        return {"text": text} | (
+            {"surrogate_budget_left": meter.left} if tool == "screen" or not self._is_short else {}
+        )
 
-    def _submit(self, proposal: object) -> Reply:
-        self._session.propose(proposal)
-        results = list(map(tools.result_json, self._session.answer(self._evaluator.evaluate_round)))
+    def _submit(self, crystal: Crystal | None, refusal: str = "") -> Reply:
+        if (step := self._episode.step) <= len(self._recorded):
+            crystal = self._recorded[step - 1].submitted
+        self._session.propose(crystal, refusal)
+        answered = self._session.answer(self._evaluator.evaluate_round)
+        results = [replies.result(query, self._game.names, self._is_short) for query in answered]
         return {"results": results, "discoveries": self._episode.counter.discoveries, "episode_done": self.is_finished}

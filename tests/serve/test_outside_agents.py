@@ -28,8 +28,8 @@ TEXTS = [
     "no crystal",
     Crystal.of(b1()).structure.to(fmt="cif"),
 ]
-REQUESTS = [{"tool": "add", "structure": TEXTS[0]}, {"tool": "screen"}, {"candidate": 1}]
-REQUESTS += [{"structure": text} for text in TEXTS[1:]]
+REQUESTS = [{"tool": "add", "structure": TEXTS[0]}, {"tool": "screen"}]
+REQUESTS += [{"structure": text} for text in TEXTS]
 WORDS = [*QUICK, "budget=4"]
 OWN_ORACLE = [word for word in WORDS if not word.startswith("oracle=")]
 NOISY = """
@@ -106,9 +106,8 @@ def through_mcp(out):
             }
             assert (await client.call_tool("submit", {"candidate": 7})).is_error
             assert "Candidate 1" in (await client.call_tool("add", {"structure": TEXTS[0]})).content[0].text
-            assert "surrogate score" in (await client.call_tool("screen", {})).content[0].text
-            await client.call_tool("submit", {"candidate": 1})
-            return [await client.call_tool("submit", {"structure": text}) for text in TEXTS[1:]]
+            assert "eV/atom" in (await client.call_tool("screen", {})).content[0].text
+            return [await client.call_tool("submit", {"structure": text}) for text in TEXTS]
 
     assert anyio.run(play)[-1].structured_content["done"]
 

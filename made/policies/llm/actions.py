@@ -1,4 +1,4 @@
-"""The orchestrator's seven actions. Each is checked data, and `prompts.ACTIONS` has what the model is told of it."""
+"""The seven actions of the paper's orchestrator, which `prompts.ACTIONS` explains. Replays fix their wording."""
 
 import inspect
 import math
@@ -12,7 +12,7 @@ from ase.data import atomic_numbers
 from pydantic import BeforeValidator, Field
 
 from made._utils import Settings
-from made.crystals import Crystal, FormulaSpace, cell_from_parameters, formula_text, parse_formula
+from made.crystals import Crystal, Formula, FormulaSpace, cell_from_parameters, formula_text, parse_formula
 from made.episodes import State
 from made.errors import MadeError, unknown_name
 from made.policies import registry
@@ -45,32 +45,37 @@ class Turn:
     def space(self, generator: Generator) -> FormulaSpace:
         return narrow_space(generator, self.state, self.state.formulas)
 
-    def admit(self, crystals: Sequence[Crystal], source: str) -> str:
+    def admitted(
+        self, crystals: Sequence[Crystal], source: str, filters: Sequence[Filter]
+    ) -> tuple[list[Entry], Counter[str]]:
+        """The new entries, and why the other crystals were rejected."""
         held = {entry.crystal for entry in self.buffer.entries.values()}
         added = []
         rejections: Counter[str] = Counter()
-        for crystal, reason in zip(crystals, first_rejections(self.filters, self.state, crystals), strict=True):
+        for crystal, reason in zip(crystals, first_rejections(filters, self.state, crystals), strict=True):
             if reason or crystal in held:
                 rejections[reason or "already in the buffer"] += 1
             else:
                 held.add(crystal)
                 added.append(self.buffer.add(crystal, source))
         self.state.notes.update({"candidates": len(crystals)} | {f"rejected: {r}": n for r, n in rejections.items()})
+        return added, rejections
+
+    def admit(self, crystals: Sequence[Crystal], source: str) -> str:
+        added, rejections = self.admitted(crystals, source, self.filters)
         summary = f"Added {len(added)} candidate(s). Rejected: {counted(rejections)}."
         return context.lines([summary, *(entry.text(False) for entry in added[:BEST_SHOWN])])
 
     def of_formula(self, formula: str | None) -> list[Entry]:
         entries = list(self.buffer.entries.values())
         if formula:
-            amounts = parse_formula(formula)
-            reduced = formula_text({symbol: n // math.gcd(*amounts.values()) for symbol, n in amounts.items()})
-            entries = self.buffer.by_formula().get(reduced, [])
+            entries = self.buffer.by_formula().get(reduced_text(parse_formula(formula)), [])
         if not entries:
             raise MadeError(f"The buffer has no candidate{' of that formula' if formula else ''}. Generate some first.")
         return entries
 
     def selector_name(self, name: str | None) -> str:
-        return _chosen("selector", name, self.selectors)
+        return chosen("selector", name, self.selectors)
 
     def arranged(self, best: list[T], order: str) -> list[T]:
         if order == "random":
@@ -90,7 +95,7 @@ class GenerateCandidates(Action):
     count: int = Field(default=10, ge=1, le=32)
 
     def apply(self, turn: Turn) -> str:
-        name = _chosen("generator", self.generator, turn.generators)
+        name = chosen("generator", self.generator, turn.generators)
         formulas = allowed_formulas(self.formulas, turn.state, turn.space(turn.generators[name]))
         made = as_crystals(turn.generators[name].generate(turn.state, formulas, self.count), turn.state)
         skipped = len(self.formulas) - len(formulas)
@@ -203,7 +208,11 @@ def manual(turn: Turn) -> str:
     return "\n".join([*lines, "The first generator and the first selector are the defaults."])
 
 
-def _chosen(kind: str, name: str | None, components: Mapping[str, Any]) -> str:
+def reduced_text(amounts: Formula) -> str:
+    return formula_text({symbol: n // math.gcd(*amounts.values()) for symbol, n in amounts.items()})
+
+
+def chosen(kind: str, name: str | None, components: Mapping[str, Any]) -> str:
     if name is not None and name not in components:
         raise unknown_name(kind, name[:40], components)
     return name or next(iter(components))

@@ -49,7 +49,7 @@ def allowed_formulas(texts: Sequence[str], state: State, space: FormulaSpace) ->
     faults = []
     for text in texts:
         try:
-            formulas.append(_allowed(parse_formula(text), state, space))
+            formulas.append(allowed_formula(parse_formula(text), state, space))
         except MadeError as error:
             faults.append(str(error))
     if faults:
@@ -78,7 +78,7 @@ def fallback_formula(state: State, space: FormulaSpace) -> Formula:
     return space[position if position >= 0 else state.rng.integers(len(space))]
 
 
-def _allowed(formula: Formula, state: State, space: FormulaSpace) -> Formula:
+def allowed_formula(formula: Formula, state: State, space: FormulaSpace) -> Formula:
     check_in_system(formula, state)
     counts = np.array([[formula.get(symbol, 0) for symbol in state.elements]])
     text = formula_text(formula)

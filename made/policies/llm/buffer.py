@@ -1,7 +1,7 @@
-"""The orchestrator's candidates. Each has a number for good, so what the model selects is what is submitted."""
+"""An agent's candidates. Each has a number for good, so what it selects is what is submitted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,11 +37,18 @@ class Buffer:
             del self.entries[next(iter(self.entries))]
         return self.entries[self._added]
 
-    def take(self, number: int) -> Crystal:
+    def get(self, number: int) -> Entry:
         if number not in self.entries:
             present = context.listed(list(map(str, self.entries)))
             raise MadeError(f"The buffer has no such candidate. It has: {present}.")
-        return self.entries.pop(number).crystal
+        return self.entries[number]
+
+    def take(self, number: int) -> Crystal:
+        return self.entries.pop(self.get(number).number).crystal
+
+    def keep_longest(self, crystals: Container[Crystal]) -> None:
+        """When it is full, the others go first."""
+        self.entries = dict(sorted(self.entries.items(), key=lambda pair: pair[1].crystal in crystals))
 
     def by_formula(self) -> dict[str, list[Entry]]:
         groups = defaultdict(list)
@@ -70,5 +77,5 @@ def best_first(entries: Sequence[Entry], selector: str | None) -> list[Entry]:
     return sorted(entries, key=lambda entry: -entry.scores.get(selector or "", -np.inf))
 
 
-def counted(counts: Counter[str], most: int = 10) -> str:
-    return ", ".join(f"{name} ({count})" for name, count in counts.most_common(most)) or "none"
+def counted(names: Iterable[str], most: int = 10) -> str:
+    return ", ".join(f"{name} ({count})" for name, count in Counter(names).most_common(most)) or "none"

@@ -46,7 +46,7 @@ def recent_queries(state: State, count: int, geometry: bool) -> str:
 
 def hull_entries(state: State, count: int, geometry: bool) -> str:
     """Stable entries first, drawn at random if there are too many, in order of their distance from the hull."""
-    crystals = _entry_crystals(state)
+    crystals = entry_crystals(state)
     hull = state.hull
     shuffled = state.rng.permutation(len(hull))
     chosen = shuffled[np.argsort(~is_stable(hull.distances[shuffled], state.tolerance), kind="stable")][:count]
@@ -59,7 +59,7 @@ def hull_entries(state: State, count: int, geometry: bool) -> str:
 
 
 def hull_compounds(state: State) -> str:
-    on_hull = (crystal for crystal, is_on in zip(_entry_crystals(state), state.hull.on_hull, strict=True) if is_on)
+    on_hull = (crystal for crystal, is_on in zip(entry_crystals(state), state.hull.on_hull, strict=True) if is_on)
     return listed(list(dict.fromkeys(crystal.reduced_formula for crystal in on_hull if len(crystal.amounts) > 1)))
 
 
@@ -129,7 +129,7 @@ def _pending(state: State) -> str:
     return f" Submitted, with no answer yet, and not to be repeated: {listed(formulas)}." if formulas else ""
 
 
-def _entry_crystals(state: State) -> list[Crystal]:
+def entry_crystals(state: State) -> list[Crystal]:
     return [entry.crystal for entry in state.known] + [query.relaxed for query in state.queries if query.relaxed]
 
 

@@ -12,6 +12,7 @@ from made.episodes import DiscoveryCounter, Query
 from made.hull import Hull
 from made.llm import FALLBACK_NOTE
 from made.metrics.scored import ScoredEpisode
+from made.records.transcripts import tool_calls
 from made.report.pages.rendering import geometry
 
 KNOWN_SHOWN_WITHIN = 0.1  # eV/atom of the known hull
@@ -44,7 +45,7 @@ def episode_view(episode: ScoredEpisode, with_prompts: bool) -> dict[str, Any]:
                 if earlier.discovery and not is_found:
                     sunk_at.setdefault(earlier.step, query.step)
     finds = {find["step"]: find for find in episode.finds}
-    exchanges = records.read(record.path, True).exchanges if record.exchanges else []
+    with_texts = records.read(record.path, True) if record.exchanges or record.requests else record
     return {
         "hulls": hulls,
         "queries": [
@@ -58,7 +59,8 @@ def episode_view(episode: ScoredEpisode, with_prompts: bool) -> dict[str, Any]:
         ],
         "found_at": [row["found_at"] for row in episode.targets],
         "failure": "" if record.is_finished else record.failure or "It has not finished.",
-        "transcript": [vars(each) | ({} if with_prompts else {"messages": []}) for each in exchanges],
+        "transcript": [vars(each) | ({} if with_prompts else {"messages": []}) for each in with_texts.exchanges]
+        + [{"step": step, "calls": text} for step, text in tool_calls(with_texts).items()],
     }
 
 

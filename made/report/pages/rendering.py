@@ -104,6 +104,8 @@ TERMS = {  # each is explained where it appears; docs/scoring.md has the full de
     "Clearly ahead of": "the best policy that it beats by more than luck, allowing for the number of pairs.",
     "Checked": "a row is reproduced if its code got that score again in a sandbox, where neither the reference nor the "
     "oracle's weights can be read. Otherwise it is self-reported, and only its energies and verdicts were checked.",
+    "May recall": "a language model or an outside agent played, and may know the reference's crystals by heart. Hiding "
+    "the elements' names makes that harder, but volumes and energies still hint at them.",
     "CPU s": "the policy's own CPU seconds in an episode, scaled to one computer.",
     "mSUN": "discoveries per query. Crystals just above the hull count, so it can be high while the hull stays put.",
     "AUDC": "the area under the curve of discoveries, from 0 to 1. It rewards finding them early.",

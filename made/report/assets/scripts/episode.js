@@ -97,6 +97,11 @@ function showTranscript(exchanges) {
   if (exchanges.length) element(place, "h3", "Transcript");
   for (const exchange of exchanges) {
     const details = element(place, "details");
+    if (exchange.calls) {
+      element(details, "summary", `Query ${exchange.step}, tools`);
+      element(details, "pre", exchange.calls);
+      continue;
+    }
     element(details, "summary", `Query ${exchange.step}, ${exchange.component}: ${exchange.input_tokens} tokens in, ${exchange.output_tokens} out`);
     const prompt = element(details, "details");
     element(prompt, "summary", "Prompt");
