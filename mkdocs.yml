@@ -34,7 +34,7 @@ validation:
 
 nav:
   - MADE: index.md
-  - Start: [run-a-sweep.md, plug-in-a-policy.md, python.md, agents.md, tracks.md, find-a-crystal.md, reports.md]
+  - Start: [run-a-sweep.md, plug-in-a-policy.md, python.md, agents.md, tracks.md, first-entry.md, find-a-crystal.md, reports.md]
   - Rules: [scoring.md, constraints.md, pressure.md, config.md, records.md, limits.md, glossary.md, CHANGELOG.md]
   - Parts: [policies.md, hull-search.md, learning.md, oracles.md, known-materials.md, environment.md, shortlist.md]
   - Going further:

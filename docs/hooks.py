@@ -16,6 +16,7 @@ def on_files(files: Any, config: Any) -> Any:
         *ROOT.glob("benchmarks/*.png"),
         *ROOT.glob("benchmarks/**/*.py"),
         *ROOT.glob("examples/*.py"),
+        *ROOT.glob("policies/*.py"),
     ]
     for path in outside:
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))

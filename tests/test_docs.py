@@ -93,6 +93,28 @@ def test_compare_curves(tmp_path, monkeypatch):
 
 
 @pytest.mark.long
+def test_each_first_entry_plays_the_track(tmp_path, monkeypatch):
+    """The page's commands, cut down to two queries on one system."""
+    monkeypatch.chdir(tmp_path)
+    for folder in ("policies", "examples"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    commands = re.findall(
+        r"(?m)^    ((?:cp|made run|made train|python) .*)", (ROOT / "docs/first-entry.md").read_text()
+    )
+    for number, command in enumerate(commands):
+        if command.startswith("made train"):
+            command += (
+                " 'systems=[Al-Ni]' known=elements budget=4 max_atoms=6 steps=32 envs=2 rollout_steps=16 batch_size=16"
+            )
+        elif not command.startswith("cp"):
+            command += f" 'systems=[Ag-Cu-O]' budget=2 out=run{number}"
+        subprocess.run(["sh", "-ec", command], env=os.environ | {"PATH": path}, check=True)
+    runs = [made.load_results(folder).episodes for folder in tmp_path.glob("run*")]
+    assert len(runs) == 3 and all(each["ok"].sum() > 0 and each["gap_closed"].notna().all() for each in runs)
+
+
+@pytest.mark.long
 def test_the_tutorial(tmp_path):
     outputs = run_notebook(ROOT / "docs/tutorial.ipynb", tmp_path)
     gains = made.load_results(tmp_path / "results/tutorial").summary.set_index("policy")["gap_closed"]

@@ -27,6 +27,7 @@ def resolved(path):
 
 
 PACKAGES = ["", ".csp", ".envs", ".envs.pools", ".hull", ".oracles", ".policies", ".rl", ".search", ".serve"]
+PACKAGES += [".policies.parts"]
 EXPORTED = [f"made{name}:{each}" for name in PACKAGES for each in importlib.import_module(f"made{name}").__all__]
 PUBLIC = {
     each

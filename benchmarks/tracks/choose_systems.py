@@ -8,6 +8,10 @@ as the elements of a candidate that may lack a template and as many others as ar
 condition of `is_allowed` and `has_good_candidates`. Each size has four rounds, of which the first gives the dev
 systems. A round has the kinds of bonding in `KINDS`; where no further system of a kind is found, any kind takes its
 place.
+
+The frontier needs more systems, and has no use for the condition on templates. So further rounds are drawn for it
+alone, with more candidates on the hull instead. It takes the first of those rounds for each size, and leaves out any
+system whose search finds a gap under 2 meV/atom.
 """
 
 import itertools
@@ -42,6 +46,8 @@ MIN_SHARE_WITHOUT_TEMPLATE = 0.6
 MIN_SHARE_WHERE_SCARCE = 0.4  # among ternaries and intermetallics
 ON_HULL = 0.001  # eV/atom
 MIN_ON_HULL = 2
+FRONTIER_ROUNDS = {3: 3, 4: 2, 5: 3}  # of each kind of bonding, after one ternary for the dev track
+FRONTIER_MIN_ON_HULL = 3
 MAX_NON_METALS = 2
 MAX_USES = 6  # systems of one size that an element may be in
 MAX_DRAWS = 300_000
@@ -76,18 +82,19 @@ class Choice:
         self.uses = Counter()
         self.rng = random.Random(0)
 
-    def next(self, size, kind):
+    def next(self, size, kind, frontier_only=False):
+        starts = list(self.by_elements) if frontier_only else self.starts
         for _ in range(MAX_DRAWS):
-            start = self.rng.choice(self.starts)
+            start = self.rng.choice(starts)
             system = tuple(sorted({*start, *self.rng.sample(ELEMENTS, max(0, size - len(start)))}))
             is_wanted = len(system) == size and kind in {None, bonding(system)}
-            if is_wanted and self.is_allowed(system) and self.has_good_candidates(system):
+            if is_wanted and self.is_allowed(system) and self.has_good_candidates(system, frontier_only):
                 self.taken.update(subsystems(system))
                 self.uses.update((symbol, size) for symbol in system)
                 return system
         if kind is None:
             raise SystemExit(f"No further system of {size} elements meets the conditions.")
-        return self.next(size, None)
+        return self.next(size, None, frontier_only)
 
     def candidates(self, system):
         return [each for part in subsystems(system) for each in self.by_elements.get(part, ())]
@@ -101,15 +108,19 @@ class Choice:
             and self.taken.isdisjoint(subsystems(system))
         )
 
-    def has_good_candidates(self, system):
+    def has_good_candidates(self, system, frontier_only):
         """Enough of them, all solids, with every element in some, and enough with no template."""
         found = self.candidates(system)
-        if len(found) not in CANDIDATES[len(system)] or sum(distance <= ON_HULL for _, distance in found) < MIN_ON_HULL:
+        on_hull = sum(distance <= ON_HULL for _, distance in found)
+        if len(found) not in CANDIDATES[len(system)] or on_hull < (
+            FRONTIER_MIN_ON_HULL if frontier_only else MIN_ON_HULL
+        ):
             return False
         crystals = [crystal for crystal, _ in found]
         is_scarce = len(system) == 3 or bonding(system) == "intermetallic"
-        needed = len(crystals) * (MIN_SHARE_WHERE_SCARCE if is_scarce else MIN_SHARE_WITHOUT_TEMPLATE)
-        unsure = [crystal for crystal in crystals if not self.templates.surely_has(crystal)]
+        share = MIN_SHARE_WHERE_SCARCE if is_scarce else MIN_SHARE_WITHOUT_TEMPLATE
+        needed = 0 if frontier_only else share * len(crystals)
+        unsure = [crystal for crystal in crystals if needed and not self.templates.surely_has(crystal)]
         return (
             len(unsure) >= needed
             and {symbol for crystal in crystals for symbol in crystal.amounts} == set(system)
@@ -126,6 +137,10 @@ def main(folder):
         found = [choice.templates.has(crystal) for crystal, _ in choice.candidates(system)]
         without = f"{found.count(False)} of {len(found)} have no template"
         print(f"{'-'.join(system)}: {role}, {bonding(system)}; {without}", flush=True)
+    more = [(size, "test", kind) for size, rounds in FRONTIER_ROUNDS.items() for kind in EACH_KIND * rounds]
+    for size, role, kind in [(3, "dev", "salt"), *more]:
+        system = choice.next(size, kind, frontier_only=True)
+        print(f"{'-'.join(system)}: {role} of the frontier alone, {bonding(system)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ def main(name, folder, work, *words):
     if not (starts := work / f"{name}-starts.extxyz.gz").exists():
         write(starts, starting_points(folder, systems))
     known = [str(starts), str(templates), "elements"]
-    track = made.build_track({"systems": list(map(system_name, systems)), "known": known, "out": work / name}, *words)
+    keys = {"systems": list(map(system_name, systems)), "known": known, "out": work / name}
+    track = made.build_track(keys, "oracle.optimiser=bfgs", *words)
     shutil.copyfile(track.with_name(CRYSTALS_FILE), sources.SEARCHED_SOURCES[name])
 
 

@@ -2,8 +2,8 @@
 systems:
   # ternaries
   - F-Na-Pd
-  - Bi-Cu-S
   - Ag-Cu-O
+  - Nb-S-Sn
   # quaternaries
   - Mg-Ni-Tb-Zr
   - I-In-Li-O
@@ -15,7 +15,7 @@ systems:
   - Hg-O-Pb-Pd-Te
   - As-Na-Nb-Re-S
   - B-Ir-Mg-Mo-W
-oracle: {type: sevennet-l3i5, corrections: mp2020, path_frames: 10}
+oracle: {type: sevennet-l3i5, corrections: mp2020, optimiser: bfgs, path_frames: 10}
 known: frontier-v2-dev
 withhold: 3
 budget: 200

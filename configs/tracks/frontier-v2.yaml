@@ -1,7 +1,6 @@
 # How fast is a new chemistry learned from the oracle alone? It needs no download.
 systems:
   # ternaries
-  - Ga-Ge-Ni
   - Na-P-S
   - B-C-Lu
   - I-Nb-O
@@ -10,6 +9,9 @@ systems:
   - O-Pd-Se
   - F-Nb-O
   - Au-Li-O
+  - Cu-Ga-Sm
+  - Ag-La-O
+  - Ce-Ru-Si
   # quaternaries
   - Al-Ce-In-Ru
   - La-N-O-Ti
@@ -17,7 +19,6 @@ systems:
   - Ba-N-Ni-Si
   - Bi-Nb-O-Ti
   - Au-Hg-Sn-Sr
-  - Ag-Hg-O-Si
   - Ag-Hg-P-S
   - Ce-Cu-O-S
   - Ag-Al-Au-S
@@ -26,20 +27,21 @@ systems:
   - Nb-Pd-S-Se
   - Bi-Pb-Pd-Rh
   - Ba-Bi-Sn-Sr
+  - Al-Ce-Pd-Y
+  - Ag-Sm-Sn-Y
+  - Al-Cu-N-Zr
   # quinaries
-  - Al-Ba-Ga-Nb-Tb
-  - Be-Cl-Cu-Hg-O
   - Bi-Cl-Hg-Pb-S
   - Al-Fe-Mg-Ru-Si
-  - Al-In-La-Pb-Sr
   - Hg-I-O-Ti-Tl
-  - Ba-Cu-F-In-V
   - B-Be-C-Li-Mo
   - Ga-Mo-Nb-Sm-Zn
-  - Cu-O-Pt-Te-W
-  - Au-Br-Hg-I-Na
   - Al-B-Cu-Ir-Pt
-oracle: {type: sevennet-l3i5, corrections: mp2020, path_frames: 10}
+  - Au-Cu-Hg-Mg-Tb
+  - Ca-F-Li-O-Zr
+  - Ce-P-Rh-Ru-Se
+  - Co-Ho-P-Ru-Zr
+oracle: {type: sevennet-l3i5, corrections: mp2020, optimiser: bfgs, path_frames: 10}
 known: frontier-v2
 withhold: 3
 budget: 200

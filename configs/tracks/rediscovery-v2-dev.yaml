@@ -15,7 +15,7 @@ systems:
   - Hg-O-Pb-Pd-Te
   - As-Na-Nb-Re-S
   - B-Ir-Mg-Mo-W
-oracle: {type: nequix-oam, corrections: mp2020, path_frames: 10}
+oracle: {type: nequix-oam, corrections: mp2020, optimiser: bfgs, path_frames: 10}
 known: mp-snapshot
 withhold: 3
 budget: 50

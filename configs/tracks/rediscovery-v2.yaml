@@ -39,7 +39,7 @@ systems:
   - Cu-O-Pt-Te-W
   - Au-Br-Hg-I-Na
   - Al-B-Cu-Ir-Pt
-oracle: {type: nequix-oam, corrections: mp2020, path_frames: 10}
+oracle: {type: nequix-oam, corrections: mp2020, optimiser: bfgs, path_frames: 10}
 known: mp-snapshot
 withhold: 3
 budget: 50

@@ -22,7 +22,7 @@ SCORES = [*RANKING_SCORES, "unseen_recall", "hull_gain", "beyond_reference", "ms
 COSTS = ["surrogate_force_calls", "policy_cpu_seconds", "policy_seconds", "oracle_seconds", "llm_cost"]
 MEASURED = ["policy", "system", "episode", *SCORES, "targets", "unseen_targets", "budget", *COSTS]
 CURVES = {"gap_closed": "gap_closed_curve", "recall": "recall_curve"}
-TEXTS = ["blind_twin_of", "trained_on", "library"]
+TEXTS = ["blind_twin_of", "trained_on", "library", "element_names"]
 COLUMNS = [*MEASURED, "reproduced", *TEXTS, *CURVES.values(), "version"]
 SHIPPED_SUFFIX = " (shipped)"
 
@@ -33,7 +33,8 @@ def shipped(track: str) -> pd.DataFrame:
     if not (path := folder / "results" / f"{tracks.load(track).label}.csv").exists():
         return pd.DataFrame(columns=COLUMNS)
     as_text = dict.fromkeys(["policy", *TEXTS, *CURVES.values()], str)
-    table = pd.read_csv(path, converters=as_text).reindex(columns=COLUMNS)
+    empty = {name: [""] for name in COLUMNS if name not in as_text}  # a text stays as it is, even "" or "NA"
+    table = pd.read_csv(path, dtype=as_text, keep_default_na=False, na_values=empty).reindex(columns=COLUMNS)
     if (table["version"] > VERSION).any():
         raise MadeError(f"{path} has version {table['version'].max()}, and this MADE reads {VERSION}. Upgrade MADE.")
     absent = {name: "" for name in as_text if table[name].isna().all()}
@@ -52,11 +53,17 @@ def entries(episodes: pd.DataFrame, scored: Sequence[ScoredEpisode]) -> pd.DataF
         each.key
         | {"blind_twin_of": twins.get(each.key["policy"], "")}
         | {"trained_on": _trained_on(each.record.header), "library": _library(each.record.header)}
+        | {"element_names": _element_names(each.record.header.settings["policy"])}
         | {column: _curve_text(each.reference_curves[name]) for name, column in CURVES.items()}
         for each in scored
     ]
     table = episodes[MEASURED].merge(pd.DataFrame(rows), on=["policy", "system", "episode"])
     return table.assign(reproduced=False, version=VERSION)[COLUMNS]
+
+
+def as_stored(episodes: pd.DataFrame) -> pd.DataFrame:
+    """The column `element_names` is optional, and left out where no row has one."""
+    return episodes if episodes["element_names"].any() else episodes.drop(columns="element_names")
 
 
 def renamed(episodes: pd.DataFrame, taken: pd.Series, suffix: str) -> pd.DataFrame:
@@ -131,15 +138,26 @@ def _trained_on(header: Header) -> str:
     return "; ".join(dict.fromkeys(part["data"] for part in parts)) or "nothing"
 
 
+def _element_names(policy: Any) -> str:
+    """`shown` or `hidden` where a language model or an outside agent played, as it may recall the answer."""
+    parts = list(_mappings(policy))
+    if not any(part.get("type") == "outside" or "llm" in part for part in parts):
+        return ""
+    return "hidden" if any(part.get("hide_elements") for part in parts) else "shown"
+
+
 def _library(header: Header) -> str:
     """The sources of `state.library`, and the hashes of any libraries that the policy brought."""
     sources = [Path(source).name for source in header.provenance["config"]["known"]]
-    return "; ".join(dict.fromkeys([*sources, *_own_libraries(header.settings["policy"])]))
+    libraries = (part.get("library") for part in _mappings(header.settings["policy"]))
+    own = [f"its own ({Path(str(library)).name})" for library in libraries if library not in (None, "known")]
+    return "; ".join(dict.fromkeys([*sources, *own]))
 
 
-def _own_libraries(settings: Any) -> Iterator[str]:
-    if isinstance(settings, dict) and settings.get("library") not in (None, "known"):
-        yield f"its own ({Path(str(settings['library'])).name})"
+def _mappings(settings: Any) -> Iterator[dict[str, Any]]:
+    """A policy's settings, and those of each of its parts."""
+    if isinstance(settings, dict):
+        yield settings
     if isinstance(settings, dict | list):
         for item in settings.values() if isinstance(settings, dict) else settings:
-            yield from _own_libraries(item)
+            yield from _mappings(item)

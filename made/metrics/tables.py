@@ -14,10 +14,11 @@ from made._utils import tracked
 from made.episodes import Query
 from made.errors import unknown_name
 from made.llm import FALLBACK_NOTE
-from made.metrics import curves, finds, leaderboard, pressures, samples, tracks
+from made.metrics import curves, finds, leaderboard, pressures, samples
 from made.metrics.loading import Setup, differing_keys
 from made.metrics.scored import REFERENCE_CURVES, REFERENCE_SCORES, TOLERANCES, ScoredEpisode
 from made.metrics.statistics import MIN_RATIO_SYSTEMS, SCALES, mean_interval, paired_comparisons
+from made.metrics.track_tables import TrackTables
 from made.models.templates import TemplateIndex
 from made.oracles import Evaluation, Status
 from made.records import Record
@@ -31,7 +32,7 @@ GAIN_RATIOS = ["hull_gain_af", "hull_gain_ef", "hull_gain_af_note", "hull_gain_e
 _ENERGIES = ["energy_per_atom", "formation_energy_per_atom", "e_above_hull", "final_e_above_hull"]
 
 
-class ResultTables:
+class ResultTables(TrackTables):
     """DataFrames, each computed on first use. Only `queries` and `unfinished` include episodes that were cut short."""
 
     def __init__(
@@ -194,51 +195,6 @@ class ResultTables:
         return pd.DataFrame(rows, columns=columns).astype({"found_at": "Int64", "seen_in_training": "boolean"})
 
     @cached_property
-    def leaderboard(self) -> pd.DataFrame:
-        """A row for each policy that kept to a track, and for each of that track's shipped results, best first."""
-        tables = [
-            leaderboard.standings(episodes, tracks.load(track).ranked_by).assign(track=tracks.load(track).label)
-            for track, episodes in self.track_episodes.items()
-        ]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["policy", "track"])
-
-    @cached_property
-    def track_episodes(self) -> dict[str, pd.DataFrame]:
-        """For each track that a policy kept to: the episodes of those policies, and its shipped ones."""
-        kept = defaultdict(list)
-        for episode in self.finished:
-            track, departures = self.track_departures.get(episode.key["policy"], ("", []))
-            if track and not departures:
-                kept[track].append(episode)
-        entries = {track: leaderboard.entries(self.episodes, kept[track]) for track in sorted(kept)}
-        return {track: leaderboard.among_shipped(track, own) for track, own in entries.items()}
-
-    @cached_property
-    def track_departures(self) -> dict[str, tuple[str, list[str]]]:
-        """For each policy that was started from a track: the track, and why it is not on it, if it is not."""
-        claims = {each.key["policy"]: name for each in self.scored if (name := tracks.claimed(each.record.header))}
-        played = defaultdict(list)
-        for episode in self.scored:
-            played[episode.key["policy"]].append(episode.record)
-        return {policy: (name, tracks.load(name).departures_of(played[policy])) for policy, name in claims.items()}
-
-    @property
-    def track(self) -> str | None:
-        """The track that every policy kept to, if there is one."""
-        tracks_kept = {
-            track if not departures else None
-            for track, departures in (self.track_departures.get(p, (None, [])) for p in self._baselines)
-        }
-        return tracks_kept.pop() if len(tracks_kept) == 1 else None
-
-    @property
-    def leading_score(self) -> str:
-        """What the policies are ranked by: their track's own score, or else gap closed, or else mSUN."""
-        of_tracks = {tracks.load(track).ranked_by for track, _ in self.track_departures.values()}
-        score = of_tracks.pop() if len(of_tracks) == 1 else "gap_closed"
-        return score if self.episodes[score].notna().any() else "msun"
-
-    @cached_property
     def discoveries(self) -> pd.DataFrame:
         """A row for each lasting discovery of a finished episode, with how new it is."""
         rows = []
@@ -347,11 +303,7 @@ class ResultTables:
             )
         if extended := sorted(set(self._swept["policy"][self._swept["extended"]])):
             found.append(f"Extended from a smaller budget that the policy planned by: {', '.join(extended)}.")
-        off_track = defaultdict(list)
-        for policy, (track, departures) in self.track_departures.items():
-            if departures:
-                off_track[f"not on the track {tracks.load(track).label}: {'; '.join(departures)}."].append(policy)
-        found += [f"{', '.join(policies)}: {why}" for why, policies in off_track.items()]
+        found += self._off_track_warnings()
         if len(self.unfinished):
             counts = ", ".join(
                 f"{count} of {policy}" for policy, count in self.unfinished["policy"].value_counts().items()

@@ -103,12 +103,15 @@ def standings_table(standings: pd.DataFrame, says_checked: bool = False) -> Repo
     for row in standings[standings["blind_twin_of"] == ""].to_dict("records"):
         cells = {"Policy": row["policy"] + " *" * row["is_own"]}
         cells |= {"Checked": "reproduced" if row["reproduced"] else "self-reported"} if says_checked else {}
+        if standings["element_names"].any():
+            cells["May recall"] = row["element_names"] and f"yes, names {row['element_names']}"
         cells[SCORES[score].name] = with_interval(row, score, 2)
         if standings["blind"].notna().any():
             cells |= {"Blind": number(row["blind"], ".2f"), "Loop's worth": with_interval(row, "loop_worth", 2)}
         cells |= {title: number(row[name], layout) for name, (title, layout) in others.items()}
         rows.append(cells | {"Clearly ahead of": row["ahead_of"]})
-    return ReportTable(list(rows[0]), [list(row.values()) for row in rows], text_columns=1 + says_checked)
+    titles = list(rows[0])
+    return ReportTable(titles, [list(row.values()) for row in rows], text_columns=titles.index(SCORES[score].name))
 
 
 def entries_table(standings: pd.DataFrame) -> ReportTable:

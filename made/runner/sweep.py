@@ -116,7 +116,10 @@ def check(sweep: Sweep, will_play: bool = True) -> CheckedSweep:
     everything = [part for policy in built.values() for part in parts(policy)]
     known_sets.require_hidden(everything, found)
     formulas = {name: [one.crystal.reduced_formula for one in each.reference or ()] for name, each in found.items()}
-    training = {(label, name): training_record(built[label], formulas[name]) for label in built for name in found}
+    training = {
+        (label, name): training_record(built[label], formulas[name], sweep.surrogate_budget)
+        for label, name in itertools.product(built, found)
+    }
     shared = headers.shared_settings(sweep, oracle)
     if sweep.track and (departures := _departures(sweep, shared, contents)):
         notice_once(f"This run is not on the track {sweep.track}: {'; '.join(departures)}.")

@@ -47,7 +47,7 @@ def check_known_set(record: Record, oracle: Oracle) -> Iterator[str]:
     rules = header.rules
     sweep = sweep_of(header)
     known = listings_of([*record.known.entries, *record.known.failed])
-    hidden = listings_of(record.reference.entries) if record.reference else None
+    hidden = listings_of([*record.reference.entries, *record.reference.failed]) if record.reference else None
     is_built_in = all(name in sources.NAMED_SOURCES and not name.startswith("mp") for name in _sources(sweep))
     if id_list := listed.list_of(sweep.track):
         yield from _listed_entries(record, id_list, known, hidden or [])

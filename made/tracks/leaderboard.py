@@ -61,6 +61,8 @@ class Board(NamedTuple):
         first, *others = self.ranked.to_dict("records")
         checked = "reproduced" if first["reproduced"] else "self-reported"
         text = f"{first['policy']} leads, with a {checked} {SCORES[score].name.lower()} of {first[score]:.2f}."
+        if first["element_names"]:
+            text += f" It may have recalled the answer; the elements' names were {first['element_names']}."
         if others:
             is_clear = first["against_next"] == "better"
             text += f" Its lead over {others[0]['policy']} {'is more than' if is_clear else 'may be'} luck."
@@ -130,11 +132,12 @@ def write_leaderboard(
         raise MadeError("Two of these tracks have one name. Write a leaderboard for each, or rename a track's folder.")
     drawn = {name: chart for board in boards for name, chart in board.charts.items()}
     scripts = (PLOTLY, "charts.js", TEMPLATE.with_suffix(".js"))
+    words = WORDS + ["May recall"] * any(board.standings["element_names"].any() for board in boards)
     files = {
-        "index.html": render(TEMPLATE, scripts, introduction=INTRODUCTION, boards=boards, charts=drawn, words=WORDS),
-        "leaderboard.md": _markdown(boards),
+        "index.html": render(TEMPLATE, scripts, introduction=INTRODUCTION, boards=boards, charts=drawn, words=words),
+        "leaderboard.md": _markdown(boards, words),
     }
-    csvs = {f"{board.track.label}.csv": as_csv(board.episodes) for board in boards}
+    csvs = {f"{board.track.label}.csv": as_csv(leaderboard.as_stored(board.episodes)) for board in boards}
     return write_files(Path(out), {name: text.encode() for name, text in files.items()} | csvs)
 
 
@@ -157,11 +160,11 @@ def _verified_entries(
     return dict(list(table.groupby(table["policy"].map(lambda policy: results.track_departures[policy][0]))))
 
 
-def _markdown(boards: Sequence[Board]) -> str:
+def _markdown(boards: Sequence[Board], words: Sequence[str]) -> str:
     parts = ["# Leaderboard\n", f"{INTRODUCTION} [Tracks](tracks.md) has the rules, and says how to enter.\n"]
     for board in boards:
         tables = board.tables
         parts += [f"## {board.track.label}\n", f"{board.task}\n"]
         parts += [as_markdown(tables[name], []) for name in ("standings", "entries")]
-    terms = [f"- **{word}**: {TERMS[word]}" for word in [*WORDS, "Brackets"]]
+    terms = [f"- **{word}**: {TERMS[word]}" for word in [*words, "Brackets"]]
     return "\n".join([*parts, "## The columns\n", *terms, "", "`made leaderboard` adds curves and scores by system.\n"])

@@ -87,6 +87,8 @@ def check_verdicts(record: Record, oracle: Oracle) -> Iterator[str]:
     is_replayed = "pool" in record.header.settings  # a pool was checked for artefacts when it was built, or not at all
     episode = Episode(record.known, record.header.rules, 0, 0, oracle=None if is_replayed else oracle)
     for query in record.queries:
+        if not isinstance(query.evaluation.reason, str):
+            yield f"{_named(query)} has {query.evaluation.reason} as its reason"
         if query.relaxed and query.energy_per_atom is not None:
             again = episode.submit(query.submitted, lambda _, answer=query.evaluation: answer)  # type: ignore[misc]
         else:

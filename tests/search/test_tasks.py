@@ -119,6 +119,19 @@ def test_on_a_pool_the_gap_is_that_to_the_whole_pool(tmp_path, sandbox):
     assert played(folder / "records").equals(played(tmp_path / "plain"))
 
 
+def test_with_no_surrogate_the_first_program_learns_one(tmp_path, sandbox):
+    dev = run_keys(tmp_path, "Ni") | {"surrogate_budget": 0, "path_frames": 5}
+    outcome, folder = one_trial(write_campaign(tmp_path, task={"type": "policy", "dev": dev, "test": None}), "smoke")
+    results = made.load_results(folder / "records")
+    assert not outcome["error"] and results.settings["surrogate_budget"] == 0
+    assert results.queries["status"].tolist() == ["ok", "ok"]
+
+
+def test_the_test_track_is_that_of_the_dev_track():
+    task = build_task({"type": "policy", "dev": {"track": "frontier-v2-dev", "budget": 40}})
+    assert task._sweep("test").track == "frontier-v2" and "learned_potential" in task.description
+
+
 def test_the_library_holds_no_reference_of_either_track():
     task = build_task({"type": "policy", "dev": {"track": "frontier-v1-dev", "systems": ["Al-Ca-Si"]}})
     library = made.known.KnownLibrary(("frontier-v1",), ("Al", "Ca", "Si"), 3)

@@ -94,6 +94,15 @@ def test_rows_are_ranked_by_the_tracks_own_score_with_what_the_loop_was_worth(fo
     )
 
 
+def test_stored_texts_stay_as_they_are(folder, tmp_path):
+    shutil.copytree(folder / "alloys", tmp_path / "alloys")
+    stored = leaderboard.shipped(track := str(tmp_path / "alloys/track.yaml"))
+    stored.loc[stored["policy"] == "Late", ["policy", "element_names"]] = "NA", "shown"
+    stored.to_csv(tmp_path / "alloys/results/alloys.csv", index=False)
+    rows = leaderboard.standings(leaderboard.shipped(track), "gap_area").set_index("policy")
+    assert rows["element_names"][["NA", "Learner"]].tolist() == ["shown", ""]
+
+
 def test_hoarding_the_libraries_of_a_run_gains_nothing(folder):
     assert run(folder, "hoarded", "probe-hoarding").episodes["gap_closed"].tolist() == [0, 0, 0]
 

@@ -4,15 +4,17 @@ import csv
 import json
 import shutil
 
+import ase.io
 import pandas as pd
 import pytest
-from helpers import QUICK, ROOT, l12, rattled
+from ase.build import bulk
+from helpers import QUICK, ROOT, b1, b2, l12, rattled
 
 import made
 from made._utils import digest
 from made.cli import main
 from made.config import catalog
-from made.crystals import parse_system
+from made.crystals import Crystal, parse_system
 from made.known import listed, select
 from made.metrics import tracks
 from made.runner.composing import compose
@@ -25,7 +27,7 @@ SMALL = """# A track for tests.
 """
 POLICY = "policies=[{type:template-surrogate,generator:{size:24}}]"
 RECORD = "run/episodes/template-surrogate/Mg-Sn-Sr/001.jsonl"
-TRACKS = {"frontier-v1": (12, 6), "rediscovery-v1": (12, 6), "frontier-v2": (36, 12), "rediscovery-v2": (36, 12)}
+TRACKS = {"frontier-v1": (12, 6), "rediscovery-v1": (12, 6), "frontier-v2": (38, 12), "rediscovery-v2": (36, 12)}
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +121,32 @@ def test_verify_names_a_missing_episode_and_the_leaderboard_refuses_it(small, ca
     assert made.load_results("run").leaderboard.empty
 
 
+def test_a_listed_entry_that_the_oracle_rejects_is_verified_and_no_other_passes_as_one(small):
+    crystals = [bulk("Cu"), bulk("Au"), b1("CuAu", 5.1), b2("CuAu", 3.1), b2("CuAu", 12.0)]
+    rows = ["system,material_id,formula,checksum"]
+    for number, atoms in enumerate(crystals):
+        atoms.info["material_id"] = f"mp-{number}"
+        crystal = Crystal.of(atoms)
+        rows.append(f"Au-Cu,mp-{number},{crystal.reduced_formula},{listed.checksum(crystal)}")
+    ase.io.write("entries.extxyz", crystals)
+    (small / "tracks/listed-v1.csv").write_text("\n".join(rows))
+    keys = "systems: [Au-Cu], oracle: emt, known: mp-snapshot, withhold: 2, budget: 1, episodes: 1, seed: 0"
+    keys += ", surrogate: null, surrogate_budget: null"
+    (small / "tracks/listed-v1.yaml").write_text(f"# A track for tests.\n{{{keys}}}")
+    assert main(["run", "listed-v1", "policies=[random]", "known=entries.extxyz", "launcher=debug", "out=mine"]) == 0
+    (episode,) = made.load_results("mine").scored
+    assert [each.label for each in episode.record.reference.failed] == ["mp-4"]
+    assert made.verify("mine") == []
+
+    def pass_off_as_failed(line):
+        entry = line["reference"]["entries"][-1]
+        without_last_reference_crystal(line)
+        line["reference"]["unpriced"].append({"label": entry["label"], "given": entry["given"], "reason": "exploded"})
+
+    edit(episode.record.path, 1, pass_off_as_failed)
+    assert any("mp-3 is left off" in problem for problem in made.verify("mine"))
+
+
 def test_verify_runs_no_code_that_a_record_names(small, capsys):
     (small / "theirs.py").write_text("open('ran', 'w')")
     oracle = {"model": None, "calculator": "./theirs.py:Calculator"}
@@ -167,7 +195,7 @@ def test_the_shipped_tracks_are_as_published(name):
     own, twin = tracks.load(name), tracks.load(f"{name}-dev")
     assert own.keys | {"systems": None, "known": None} == twin.keys | {"systems": None, "known": None}
     assert (own.ranked_by, own.cpu_cap) == (twin.ranked_by, twin.cpu_cap)
-    assert len(own.episodes) == (24 if name.endswith("v1") else 36)
+    assert len(own.episodes) == len(test.systems) * (2 if name.endswith("v1") else 1)
     frozen = json.loads((ROOT / "tests/fixtures/tracks.json").read_text())
     assert own.settings == frozen[name]  # a change that moves scores makes a new version
 
@@ -187,10 +215,12 @@ def test_the_v2_crystals_are_frozen_and_every_system_hides_some(name):
 
 
 def test_no_v2_system_shares_a_ternary_with_any_other():
-    assert tracks.hidden_systems([], "frontier-v2") == tracks.hidden_systems([], "rediscovery-v2-dev")
-    v2, v1 = (tracks.hidden_systems([], name) for name in ("frontier-v2", "frontier-v1"))
-    assert len(v2) == 48
-    assert max(len({*one} & {*other}) for one in v2 for other in v1 + v2 if other != one) == 2
+    frontier, rediscovery, v1 = (
+        set(tracks.hidden_systems([], name)) for name in ("frontier-v2", "rediscovery-v2-dev", "frontier-v1")
+    )
+    assert (len(frontier), len(rediscovery)) == (50, 48)
+    v2 = frontier | rediscovery
+    assert max(len({*one} & {*other}) for one in v2 for other in v1 | v2 if other != one) == 2
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,16 @@ def test_a_change_of_any_one_field_fails_or_changes_no_score_and_no_page(copy, c
     assert 0.3 < caught / (count or len(kinds)) < 0.9
 
 
+def test_a_rejected_result_shows_no_property_as_none_is_checked(played):
+    queries = made.load_results(played / "run").scored[0].record.queries
+    assert {(query.status, *query.properties) for query in queries} == {
+        ("ok", "density"),
+        ("exploded",),
+        ("invalid",),
+        ("unconverged",),
+    }
+
+
 def unprice(lines):
     entry = lines[1]["entries"].pop()
     lines[1]["unpriced"].append({"label": entry["label"], "given": entry["given"], "reason": "it collapsed"})
@@ -149,6 +159,7 @@ def fail(lines):
         (lambda lines: lines[2]["cost"].update(policy_seconds=-1.0), "-1.0 as its policy_seconds"),
         (lambda lines: lines[2]["query"]["evaluation"].update(seconds=float("nan")), "nan as its seconds"),
         (lambda lines: lines[2]["cost"].update(policy_seconds="none"), "none as its policy_seconds"),
+        (lambda lines: lines[4]["query"]["evaluation"].update(reason=1.0), "1.0 as its reason"),
         (lambda lines: lines[0]["settings"].update(seed=None), "seed from 0 to None"),
         (lambda lines: lines[0]["provenance"]["trained_on"][0].update(seen=[]), "trained_on"),
     ],

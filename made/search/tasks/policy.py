@@ -46,6 +46,10 @@ SURROGATE = """\
 `made.oracles.load(state.surrogate, optimiser="bfgs", fmax=0.05, max_steps=50).evaluate(structure)` relaxes with a cheap
 potential, and gives status, structure, energy_per_atom and steps. Each step is one force call, of {calls} in an
 episode; after that it raises made.SurrogateBudgetSpent."""
+LEARNED = """\
+There is no pretrained potential. `made.policies.parts.learned_potential(state)` is fitted to the frames of all answers
+so far (each query's `path`). Its `evaluate(structure)` relaxes in milliseconds, and gives status, structure and
+energy_per_atom; `uncertainty(structures)` is in eV/atom."""
 POOL = """\
 Only the crystals in `state.memory["pool"]` have answers. `made.oracles.load("sevennet-0").evaluate(crystal)` gives the
 stored surrogate's energy_per_atom for each of them, and for the known crystals."""
@@ -78,17 +82,16 @@ def hosted_by(host: PolicyHost) -> Iterator[None]:
 
 
 class PolicyTask(Task):
-    def __init__(self, dev: str | dict[str, Any] = "frontier-v1-dev", test: Any = "frontier-v1") -> None:
+    def __init__(self, dev: str | dict[str, Any] = "frontier-v1-dev", test: Any = "auto") -> None:
         """Each is the name of a track, or keys of `made run`."""
-        self._test = test
-        self._splits = {"dev": dev, "test": test}
+        self._splits: dict[str, Any] = {"dev": dev}
         self._dev = self._sweep("dev")
+        self._test = self._splits["test"] = test = _test_track(self._dev) if test == "auto" else test
         self._test_systems = self._sweep("test").systems if test else []
         if shared := set(self._dev.systems) & set(self._test_systems):
             raise MadeError(f"{'-'.join(min(shared))} is in both task.dev and task.test. Tune on other systems.")
-        self.start = STARTS / ("pool_policy.py" if self._dev.pool else "policy.py")
-        calls = "any number" if self._dev.surrogate_budget is None else f"{self._dev.surrogate_budget:,}"
-        surrogate = POOL if self._dev.pool else SURROGATE.format(calls=calls) if self._dev.surrogate else ""
+        start, surrogate = _start_and_surrogate(self._dev)
+        self.start = STARTS / start
         self.description = DESCRIPTION.format(**vars(self._dev) | {"surrogate": surrogate})
 
     def _identity(self) -> str:
@@ -108,7 +111,7 @@ class PolicyTask(Task):
         keys |= {} if trial.split == TEST else {"seed": trial.seed}
         if trial.split == SMOKE:
             keys |= {"systems": ["-".join(self._dev.systems[0])], "episodes": 1, "budget": SMOKE_QUERIES}
-            keys |= {"surrogate_budget": SMOKE_FORCE_CALLS}
+            keys |= {"surrogate_budget": 0 if self._dev.surrogate_budget == 0 else SMOKE_FORCE_CALLS}
         sweep = self._sweep("test" if trial.split == TEST else "dev", **keys)
         aflow_prototypes()  # so that the sandbox finds them ready
         trial = trial.hiding([*sweep.known, *sweep.reference, *filter(None, [sweep.pool])])
@@ -150,6 +153,21 @@ class PolicyTask(Task):
             pool=pool,
             memory=lambda state: {"pool": pool.allowed_candidates(state.elements, sweep)} if pool else {},
         )
+
+
+def _test_track(dev: Sweep) -> str:
+    track = dev.track or ""
+    return track.removesuffix("-dev") if track.endswith("-dev") and track in catalog.names("track") else "frontier-v1"
+
+
+def _start_and_surrogate(dev: Sweep) -> tuple[str, str]:
+    """The first program's file, and what a model is told of the potential that it may use."""
+    if dev.pool:
+        return "pool_policy.py", POOL
+    if dev.surrogate_budget == 0:
+        return "learning_policy.py", LEARNED
+    calls = "any number" if dev.surrogate_budget is None else f"{dev.surrogate_budget:,}"
+    return "policy.py", SURROGATE.format(calls=calls) if dev.surrogate else ""
 
 
 def _smoke_outcome(record: records.Record, host: PolicyHost) -> Outcome:
