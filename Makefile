@@ -28,8 +28,9 @@ install-orb: $(ORB_INSTALLED)
 demo: $(CORE_INSTALLED)
 	$(BIN)/made run demo
 
+# Three workers keep two cores busy, as some tests wait for Ray, SLURM or a browser.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 --dist loadfile --ignore tests/extras -m "not long"
+	$(BIN)/pytest -n 3 --dist loadfile --ignore tests/extras -m "not long"
 
 test-long: $(INSTALLED)
 	$(BIN)/pytest -n 2 --ignore tests/extras -m long

@@ -107,6 +107,7 @@ def client_port():
 def address(nodes_folder, client_port):
     """Each node has a working folder and a cache apart from the driver's. Ray's cloud probes meet a closed port."""
     environment = without_probes() | {"NODE_LOG": str(nodes_folder / "log"), "RAY_enable_worker_prestart": "0"}
+    environment["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # or Ray's client server fails about one connection in ten
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     command = [sys.executable, "-c", CLUSTER, str(client_port)]
     with subprocess.Popen(command, cwd=nodes_folder, env=environment, **pipes) as cluster:
