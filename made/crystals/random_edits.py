@@ -1,11 +1,11 @@
 """Edits that keep no symmetry: single sites change, slabs slip, or a formula is met with the fewest changes."""
 
-import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from ase.data import atomic_numbers
 
+from made._utils.system_caches import system_cache
 from made.crystals import Crystal, FormulaSpace, symmetry
 from made.crystals.edits import shake, supercell
 
@@ -13,7 +13,7 @@ MAX_STRAIN = 0.3  # a share of each length
 RATTLE = 0.3  # Å
 ANTISITE_COST = 2  # in further changes: an anion on a cation's site, or the reverse, is worse than a vacancy
 
-_orbits = functools.lru_cache(maxsize=1024)(symmetry.orbits)
+_orbits = system_cache(maxsize=1024)(symmetry.orbits)
 
 
 def redecorated(parent: Crystal, elements: tuple[str, ...], max_atoms: int, rng: np.random.Generator) -> Crystal:

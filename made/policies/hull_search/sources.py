@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from made._utils.system_caches import system_cache
 from made.crystals import Crystal, dense_volume, edits, has_dense_volume, symmetry
 from made.crystals.symmetric_edits import SymmetricCells
 from made.models.templates.substitutions import Substitutions
@@ -156,7 +157,7 @@ class CandidateSources:
         return kept
 
 
-_supergroup_of = functools.lru_cache(maxsize=1024)(edits.to_supergroup)
+_supergroup_of = system_cache(maxsize=1024)(edits.to_supergroup)
 
 
 def _primitive_and_exact(crystal: Crystal) -> Crystal:
