@@ -11,6 +11,7 @@ from made.crystals.crystal import (
     check_size,
     formula_text,
     read_only,
+    reduced_formula_text,
     with_metadata,
 )
 from made.crystals.formulas import (

@@ -43,6 +43,11 @@ def formula_text(amounts: Mapping[str, int]) -> str:
     return "".join(f"{symbol}{count if count > 1 else ''}" for symbol, count in sorted(amounts.items()) if count)
 
 
+def reduced_formula_text(amounts: Mapping[str, int]) -> str:
+    divisor = math.gcd(*amounts.values())
+    return formula_text({symbol: count // divisor for symbol, count in amounts.items()})
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Crystal:
     """A periodic cell that cannot be altered. `structure` and `atoms` give fresh copies to work on.
@@ -153,9 +158,7 @@ class Crystal:
 
     @cached_property
     def reduced_formula(self) -> str:
-        amounts = self.amounts
-        divisor = math.gcd(*amounts.values())
-        return formula_text({symbol: count // divisor for symbol, count in amounts.items()})
+        return reduced_formula_text(self.amounts)
 
     @property
     def volume_per_atom(self) -> float:

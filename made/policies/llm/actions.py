@@ -1,7 +1,6 @@
 """The seven actions of the paper's orchestrator, which `prompts.ACTIONS` explains. Replays fix their wording."""
 
 import inspect
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from ase.data import atomic_numbers
 from pydantic import BeforeValidator, Field
 
 from made._utils import Settings
-from made.crystals import Crystal, Formula, FormulaSpace, cell_from_parameters, formula_text, parse_formula
+from made.crystals import Crystal, FormulaSpace, cell_from_parameters, parse_formula, reduced_formula_text
 from made.episodes import State
 from made.errors import MadeError, unknown_name
 from made.policies import registry
@@ -69,7 +68,7 @@ class Turn:
     def of_formula(self, formula: str | None) -> list[Entry]:
         entries = list(self.buffer.entries.values())
         if formula:
-            entries = self.buffer.by_formula().get(reduced_text(parse_formula(formula)), [])
+            entries = self.buffer.by_formula().get(reduced_formula_text(parse_formula(formula)), [])
         if not entries:
             raise MadeError(f"The buffer has no candidate{' of that formula' if formula else ''}. Generate some first.")
         return entries
@@ -206,10 +205,6 @@ def manual(turn: Turn) -> str:
             summary = summaries.get(registry.name_of(kind, component)) or inspect.getdoc(component) or ""
             lines.append(f"- {name}: {summary}".partition("\n")[0])
     return "\n".join([*lines, "The first generator and the first selector are the defaults."])
-
-
-def reduced_text(amounts: Formula) -> str:
-    return formula_text({symbol: n // math.gcd(*amounts.values()) for symbol, n in amounts.items()})
 
 
 def chosen(kind: str, name: str | None, components: Mapping[str, Any]) -> str:

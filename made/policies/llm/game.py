@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from made.crystals import Crystal
+from made.crystals import Crystal, reduced_formula_text
 from made.episodes import HullGain, State
 from made.errors import MadeError
 from made.known import KnownSet
@@ -14,7 +14,7 @@ from made.policies import parts, registry, surrogates
 from made.policies.hull_search.learned_search import LearnedCandidate, LearnedSearch
 from made.policies.hull_search.screening import ScreenedCandidate, Screening
 from made.policies.llm import context, replies
-from made.policies.llm.actions import Turn, reduced_text
+from made.policies.llm.actions import Turn
 from made.policies.llm.buffer import Buffer, Entry, counted
 from made.policies.llm.names import Names
 from made.policies.pipeline import as_crystals, first_rejections
@@ -71,14 +71,14 @@ class Game(Turn):
             if not (result := results.get(str(name))):
                 raise MadeError(f"{name} has no relaxed crystal. Name a query that was answered and did not fail.")
             return self.names.in_order(result)
-        formula = reduced_text(self.names.read_formula(str(name)))
+        formula = reduced_formula_text(self.names.read_formula(str(name)))
         crystals = context.entry_crystals(self.state)
         if not (rows := [row for row, each in enumerate(crystals) if each.reduced_formula == formula]):
             raise MadeError("No known crystal or result has that formula. `state` lists those on the hull.")
         return self.names.in_order(crystals[min(rows, key=lambda row: self.state.hull.energies[row])])
 
     def entries(self, formula: str | None) -> list[Entry]:
-        return self.of_formula(formula and reduced_text(self.names.read_formula(formula)))
+        return self.of_formula(formula and reduced_formula_text(self.names.read_formula(formula)))
 
     def add(self, crystals: Sequence[Crystal], source: str, filters: Sequence[Filter] = ()) -> str:
         allowed = as_crystals(crystals, self.state)
